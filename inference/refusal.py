@@ -1,0 +1,28 @@
+"""Why an image gets no age."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Outcome(StrEnum):
+    ASSESSED = "assessed"
+    REFUSED = "refused"
+    IGNORED = "ignored"
+
+
+class Reason(StrEnum):
+    NO_HAND = "no_hand"
+    INCOMPLETE_HAND = "incomplete_hand"
+    TOO_COARSE = "too_coarse"
+    UNKNOWN_SEX = "unknown_sex"
+    CONTRADICTED_SEX = "contradicted_sex"
+    DAMAGED = "damaged"
+
+
+@dataclass(frozen=True)
+class Refusal:
+    outcome: Outcome
+    """`REFUSED` where a hand study awaits an answer, `IGNORED` where the image is not for us."""
+    reason: Reason
+    message: str
+    """The cause and its remedy, for the report. It never quotes a patient's data."""

@@ -1,0 +1,1 @@
+"""The DICOM node: intake, ledger, work, reports, delivery and the console."""

@@ -1,0 +1,1 @@
+"""Makes, measures and adapts model bundles, offline."""
