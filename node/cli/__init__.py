@@ -1,0 +1,53 @@
+"""The `boneage` command.
+
+Each public module here is one command: it holds a function named after itself, or a Typer group named `app`.
+"""
+
+import importlib
+import pkgutil
+import sys
+from typing import Annotated
+
+import typer
+
+from boneage.node.errors import NodeError
+
+_FIRST = ("demo", "init", "check", "serve", "assess", "status", "show", "retry")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("boneage-node"))
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """A DICOM node that reports bone age from hand radiographs. It is not a certified medical device."""
+
+
+def build_app(wanted: str | None = None) -> typer.Typer:
+    """All commands, or only the wanted one, which then starts without the others' imports."""
+    names = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
+    names.sort(key=lambda name: _FIRST.index(name) if name in _FIRST else len(_FIRST))
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, callback=_root)
+    for name in [wanted] if wanted in names else names:
+        module = importlib.import_module(f"{__name__}.{name}")
+        if hasattr(module, "app"):
+            app.add_typer(module.app, name=name)
+        else:
+            app.command(name)(getattr(module, name))
+    return app
+
+
+def main() -> None:
+    try:
+        build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="boneage")
+    except NodeError as error:
+        print(error, file=sys.stderr)
+        sys.exit(error.exit_status)

@@ -1,0 +1,29 @@
+"""What the commands that work on a node have in common."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from boneage.node.settings import Settings
+
+Config = Annotated[
+    Path | None,
+    typer.Option(
+        "--config", "-c", envvar="BONEAGE_CONFIG", help="The configuration file. By default boneage.toml, if it exists."
+    ),
+]
+
+
+def config_path(config: Path | None) -> Path | None:
+    default = Path("boneage.toml")
+    return config or (default if default.exists() else None)
+
+
+def read_settings(config: Path | None) -> "Settings":
+    from boneage.node.settings import load_settings
+
+    os.umask(0o077)  # whatever a command writes may hold patient data
+    return load_settings(config_path(config))

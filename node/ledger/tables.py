@@ -1,0 +1,215 @@
+"""The ledger's rows: an image yields results, a result report objects, and an object a delivery for each destination.
+
+Times are seconds since the epoch, on the database's clock.
+"""
+
+from enum import StrEnum
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, Double, Enum, ForeignKey, Index, Integer, LargeBinary, MetaData, Text, text
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+from boneage.inference.refusal import Outcome
+from boneage.node.ledger.clock import now
+from boneage.node.settings import Form
+
+LIVE = 0
+BACKFILL = 10
+
+
+class JobState(StrEnum):
+    OPEN = "open"
+    """Waiting, or leased to a worker."""
+    DONE = "done"
+
+
+class Standing(StrEnum):
+    CURRENT = "current"
+    REPLACED = "replaced"
+    MISFILED = "misfiled"
+    """The image came again under another patient."""
+
+
+class DeliveryState(StrEnum):
+    PENDING = "pending"
+    SENT = "sent"
+    CANCELLED = "cancelled"
+
+
+def by_value(kind: type[StrEnum]) -> Enum:
+    return Enum(kind, native_enum=False, length=32, values_callable=lambda members: [m.value for m in members])
+
+
+def _partial(name: str, *columns: str, where: str) -> Index:
+    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
+
+
+class Base(DeclarativeBase):
+    metadata = MetaData(naming_convention={"ix": "ix_%(table_name)s_%(column_0_N_name)s"})
+    type_annotation_map = {  # noqa: RUF012
+        int: BigInteger().with_variant(Integer(), "sqlite"),
+        float: Double(),
+        str: Text(),
+        bytes: LargeBinary(),
+        dict[str, Any]: JSON(none_as_null=True),
+        **{kind: by_value(kind) for kind in (JobState, Standing, DeliveryState, Outcome, Form)},
+    }
+
+
+class ImageRow(Base):
+    """One object as it was received, and the job of assessing it."""
+
+    __tablename__ = "images"
+    __table_args__ = (
+        _partial("ix_images_open", "priority", "id", where="state = 'open'"),
+        _partial("ix_images_spooled", "spool_name", where="spool_name IS NOT NULL"),
+        _partial("ix_images_unwanted", "finished_at", where="outcome = 'ignored'"),
+        {"sqlite_autoincrement": True},
+    )
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    received_at: Mapped[float] = mapped_column(default=now(), index=True)
+    calling_ae: Mapped[str] = mapped_column(default="")
+    spool_name: Mapped[str | None]
+    """None once retention has removed the pixels."""
+    size_bytes: Mapped[int] = mapped_column(default=0)
+    keep_for_training: Mapped[bool] = mapped_column(default=False)
+
+    sop_class_uid: Mapped[str] = mapped_column(default="")
+    sop_instance_uid: Mapped[str] = mapped_column(default="", index=True)
+    study_uid: Mapped[str] = mapped_column(default="", index=True)
+    accession_number: Mapped[str] = mapped_column(default="", index=True)
+    patient_id: Mapped[str] = mapped_column(default="", index=True)
+    issuer: Mapped[str] = mapped_column(default="")
+    patient_name: Mapped[str] = mapped_column(default="")
+    birth_date: Mapped[str] = mapped_column(default="")
+    sex: Mapped[str] = mapped_column(default="")
+    study_date: Mapped[str] = mapped_column(default="")
+    description: Mapped[str] = mapped_column(default="")
+    scanner: Mapped[str] = mapped_column(default="")
+    header: Mapped[bytes | None] = mapped_column(deferred=True)
+    """What a report needs of the source's header. It outlives the pixels."""
+    fingerprint: Mapped[bytes | None] = mapped_column(deferred=True)
+
+    state: Mapped[JobState] = mapped_column(default=JobState.OPEN)
+    priority: Mapped[int] = mapped_column(default=LIVE)
+    """Lower goes first."""
+    send_reports: Mapped[bool] = mapped_column(default=True)
+    due_at: Mapped[float] = mapped_column(default=0.0)
+    """The end of the lease, before which no other worker may claim the job."""
+    leased_to: Mapped[str | None]
+    attempt: Mapped[int] = mapped_column(default=0)
+    mishaps: Mapped[int] = mapped_column(default=0)
+    """Attempts that ended in an error or with their worker's death, through whatever cause."""
+    finished_at: Mapped[float | None]
+    timings: Mapped[dict[str, Any] | None]
+    """Seconds by stage."""
+
+    outcome: Mapped[Outcome | None]
+    """That of the latest result. A repeat of an earlier image is ignored, with the reason `duplicate`."""
+    reason: Mapped[str | None]
+    message: Mapped[str | None]
+
+    results: Mapped[list["ResultRow"]] = relationship(back_populates="image", order_by="ResultRow.id")
+
+
+class ResultRow(Base):
+    """An age or a refusal. A correction adds a row, and changes only the old one's standing."""
+
+    __tablename__ = "results"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    image_id: Mapped[int] = mapped_column(ForeignKey("images.id"), index=True)
+    created_at: Mapped[float] = mapped_column(default=now())
+    standing: Mapped[Standing] = mapped_column(default=Standing.CURRENT)
+    replaces_id: Mapped[int | None] = mapped_column(ForeignKey("results.id"))
+    author: Mapped[str | None]
+    """The reader who issued it, or None for the model."""
+    outcome: Mapped[Outcome]
+    bone_age_months: Mapped[float | None]
+    model_id: Mapped[str | None]
+    birth_date: Mapped[str] = mapped_column(default="")
+    sex: Mapped[str] = mapped_column(default="")
+    """Birth date and sex as the report has them, which a reader may have corrected."""
+    document: Mapped[dict[str, Any]] = mapped_column(deferred=True)
+    """The `Result` from which every form is built."""
+    features: Mapped[bytes | None] = mapped_column(deferred=True)
+    """`Assessment.features` as little-endian float32."""
+
+    image: Mapped[ImageRow] = relationship(back_populates="results")
+    objects: Mapped[list["ObjectRow"]] = relationship(back_populates="result", order_by="ObjectRow.id")
+
+
+class ObjectRow(Base):
+    """One form of a result, encoded once so that every retry sends the same bytes."""
+
+    __tablename__ = "objects"
+    __table_args__ = (_partial("ix_objects_spooled", "spool_name", where="spool_name IS NOT NULL"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    result_id: Mapped[int] = mapped_column(ForeignKey("results.id"), index=True)
+    form: Mapped[Form]
+    sop_class_uid: Mapped[str]
+    sop_instance_uid: Mapped[str] = mapped_column(index=True)
+    series_uid: Mapped[str]
+    content: Mapped[bytes | None] = mapped_column(deferred=True)
+    """An SR, as a DICOM file."""
+    spool_name: Mapped[str | None]
+    """A picture or PDF shows the hand, so it lies in the spool, and retention removes it with the image."""
+
+    result: Mapped[ResultRow] = relationship(back_populates="objects")
+    deliveries: Mapped[list["DeliveryRow"]] = relationship(back_populates="object", order_by="DeliveryRow.id")
+
+
+class DeliveryRow(Base):
+    __tablename__ = "deliveries"
+    __table_args__ = (_partial("ix_deliveries_pending", "destination", "priority", "id", where="state = 'pending'"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    object_id: Mapped[int] = mapped_column(ForeignKey("objects.id"), index=True)
+    destination: Mapped[str]
+    state: Mapped[DeliveryState] = mapped_column(default=DeliveryState.PENDING)
+    priority: Mapped[int] = mapped_column(default=LIVE)
+    created_at: Mapped[float] = mapped_column(default=now())
+    due_at: Mapped[float] = mapped_column(default=0.0)
+    """The next try, or the end of a sender's lease."""
+    leased_to: Mapped[str | None]
+    attempts: Mapped[int] = mapped_column(default=0)
+    last_error: Mapped[str | None]
+    sent_at: Mapped[float | None]
+
+    object: Mapped[ObjectRow] = relationship(back_populates="deliveries")
+
+
+class NoticeRow(Base):
+    """Something that only an administrator can do, such as removing a misfiled report from the PACS."""
+
+    __tablename__ = "notices"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    created_at: Mapped[float] = mapped_column(default=now())
+    image_id: Mapped[int | None] = mapped_column(ForeignKey("images.id"))
+    message: Mapped[str]
+    """It may name a patient: show it, but never log it."""
+    dismissed_at: Mapped[float | None]
+
+
+class ProcessRow(Base):
+    """A running listener, worker or sender, as of its last heartbeat."""
+
+    __tablename__ = "processes"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    role: Mapped[str]
+    detail: Mapped[str] = mapped_column(default="")
+    seen_at: Mapped[float] = mapped_column(default=now())
+
+
+class TallyRow(Base):
+    """Images finished so far. Kept apart so that metrics need no scan, and retention does not lower them."""
+
+    __tablename__ = "tallies"
+
+    outcome: Mapped[Outcome] = mapped_column(primary_key=True)
+    reason: Mapped[str] = mapped_column(primary_key=True)
+    images: Mapped[int]

@@ -1,0 +1,326 @@
+"""The node's configuration: a TOML file, overridden by `BONEAGE_*` variables."""
+
+import difflib
+import ipaddress
+import os
+import tomllib
+from contextvars import ContextVar
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    HttpUrl,
+    IPvAnyNetwork,
+    SecretStr,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+
+from boneage.node.errors import NodeError
+
+ENV_PREFIX = "BONEAGE_"
+
+_config_folder: ContextVar[Path] = ContextVar("config_folder", default=Path())
+
+
+class ConfigurationError(NodeError):
+    """The configuration cannot be used. The message names each setting at fault."""
+
+
+def _beside_config(path: Path) -> Path:
+    # Every command must find the same ledger, from whichever folder it is run.
+    return (_config_folder.get() / path.expanduser()).absolute()
+
+
+def _ae_title(title: str) -> str:
+    title = title.strip()
+    if not (0 < len(title) <= 16 and title.isascii() and title.isprintable()) or "\\" in title:  # PS3.5 6.2
+        raise ValueError("an AE title has 1 to 16 ASCII characters, and no backslash")
+    return title
+
+
+def _lower_case(value: object) -> object:
+    return value.lower() if isinstance(value, str) else value
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+SitePath = Annotated[Path, AfterValidator(_beside_config)]
+AeTitle = Annotated[str, AfterValidator(_ae_title)]
+Port = Annotated[int, Field(ge=1, le=65535)]
+AnyCase = BeforeValidator(_lower_case)
+
+
+class Form(StrEnum):
+    """The kinds of object in which a result can be sent."""
+
+    SR = "sr"
+    ENHANCED_SR = "enhanced-sr"
+    PICTURE = "picture"
+    PDF = "pdf"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+class ServerTls(Section):
+    certificate: SitePath = Field(description="PEM file with this server's certificate and its chain.")
+    key: SitePath = Field(description="PEM file with the certificate's private key.")
+
+
+class ListenerTls(ServerTls):
+    ca: SitePath = Field(description="PEM file with the authorities that sign the senders' client certificates.")
+
+
+class ClientTls(Section):
+    ca: SitePath | None = Field(None, description="PEM file with the authority that signs the peer's certificate.")
+    certificate: SitePath | None = Field(None, description="PEM file with our client certificate.")
+    key: SitePath | None = Field(None, description="PEM file with the client certificate's private key.")
+    server_name: str | None = Field(None, description="The name in a DICOM peer's certificate, if it is not `host`.")
+
+
+class AllowedSender(Section):
+    ae_title: AeTitle = Field(description="The sender's calling AE title.")
+    addresses: tuple[IPvAnyNetwork, ...] = Field(
+        min_length=1, description='Addresses or ranges that it may call from, such as ["10.1.2.0/24"].'
+    )
+
+
+class ListenerSettings(Section):
+    ae_title: AeTitle = Field("BONEAGE", description="This node's AE title, for receiving and for sending.")
+    host: str = Field("127.0.0.1", description="Address to listen on. Any but loopback needs `allowed_senders`.")
+    port: Port = Field(11112, description="Port to listen on.")
+    allowed_senders: tuple[AllowedSender, ...] = Field((), description="Once any are named, only these may connect.")
+    tls: ListenerTls | None = Field(None, description="Accept only TLS, and only with a client certificate.")
+    max_associations: int = Field(32, ge=1, description="Associations at one time. Further senders are told to retry.")
+    max_image_mb: int = Field(256, ge=1, description="A larger object is turned away.")
+    min_free_mb: int = Field(512, ge=0, description="With less disk space, senders are told to keep their images.")
+    timeout_seconds: float = Field(60, gt=0, description="A sender that is silent for this long is disconnected.")
+
+    @model_validator(mode="after")
+    def _closed_by_default(self) -> Self:
+        if not is_loopback(self.host) and not self.allowed_senders:
+            raise ValueError(
+                "to listen beyond loopback, name each sender in [[listener.allowed_senders]] (ae_title and addresses)"
+            )
+        return self
+
+
+class Destination(Section):
+    name: str = Field("", description="Its name in the ledger and in logs. By default its AE title, or its URL's host.")
+    ae_title: AeTitle | None = Field(None, description="The called AE title, for C-STORE.")
+    host: str | None = Field(None, description="Host name or address, for C-STORE.")
+    port: Port | None = Field(None, description="Port, for C-STORE.")
+    url: HttpUrl | None = Field(None, description="A DICOMweb root, to send by STOW-RS instead.")
+    username: str | None = Field(None, description="User name for HTTP basic authentication.")
+    password: SecretStr | None = Field(None, description="Password for HTTP basic authentication.")
+    token: SecretStr | None = Field(None, description="Bearer token for STOW-RS.")
+    tls: ClientTls | None = Field(None, description="Connect by TLS, and verify the destination's certificate.")
+    forms: tuple[Annotated[Form, AnyCase], ...] = Field(
+        (Form.SR, Form.PICTURE),
+        min_length=1,
+        description='What it gets: "sr" (Comprehensive SR), "enhanced-sr" (for older archives), "picture", "pdf".',
+    )
+    timeout_seconds: float = Field(30, gt=0, description="How long to wait for a connection or an answer.")
+
+    @model_validator(mode="after")
+    def _one_address(self) -> Self:
+        dimse = {"ae_title": self.ae_title, "host": self.host, "port": self.port}
+        if self.url and any(dimse.values()):
+            raise ValueError("give either url (STOW-RS) or ae_title, host and port (C-STORE), not both")
+        if not self.url and (missing := [key for key, value in dimse.items() if not value]):
+            raise ValueError(f"{' and '.join(missing)} missing: give ae_title, host and port, or a url")
+        if self.url and (self.url.username or self.url.password):
+            raise ValueError("give credentials as username and password, not inside the url")
+        if self.url and self.tls and self.url.scheme != "https":
+            raise ValueError("tls is set, so the url must begin with https://")
+        if not self.name:
+            object.__setattr__(self, "name", self.url.host if self.url else self.ae_title)
+        return self
+
+
+class WorkerSettings(Section):
+    engine: Annotated[Literal["auto", "tensorrt", "openvino"], AnyCase] = Field(
+        "auto", description='"auto" is TensorRT where it is installed and finds a GPU, else OpenVINO.'
+    )
+    model: SitePath | None = Field(None, description="A model bundle's folder. By default the shipped bundle.")
+    count: int = Field(1, ge=1, description="Worker processes that `boneage serve` starts.")
+    threads: int | None = Field(None, ge=1, description="CPU threads for each worker. By default the engine chooses.")
+    batch_size: int = Field(8, ge=1, le=8, description="The most images taken at once. No image waits for a batch.")
+    timeout_seconds: float = Field(120, gt=0, description="A worker that is stuck for this long is restarted.")
+
+
+class TriageSettings(Section):
+    descriptions: tuple[str, ...] = Field(
+        (), description="If set, only studies whose description holds one of these phrases (or a code below) are read."
+    )
+    procedure_codes: tuple[str, ...] = Field(
+        (), description="If set, only studies with one of these procedure codes (or a phrase above) are read."
+    )
+    max_age_years: float = Field(21, gt=0, description="Older patients are ignored, unless bone age is asked for.")
+
+
+class ReportSettings(Section):
+    sd_table: SitePath | None = Field(None, description="The site's own SD table, in place of the Brush Foundation's.")
+    institution: str | None = Field(None, max_length=64, description="The institution's name, for the reports.")
+    refusal_delay_seconds: float = Field(
+        15, ge=0, description="A refusal waits this long, and is dropped if another image of the study gets an age."
+    )
+
+
+class LedgerSettings(Section):
+    url: SecretStr | None = Field(
+        None, description="postgresql://user:password@host/database. By default a SQLite file in `data_dir`."
+    )
+    lease_seconds: float = Field(20, ge=1, description="Work in the hands of a dead process resumes after this long.")
+
+
+class BrokerSettings(Section):
+    url: SecretStr | None = Field(None, description="redis://:password@host:6379/0. By default a folder in `data_dir`.")
+
+
+class SenderSettings(Section):
+    max_retry_seconds: float = Field(30, gt=0, description="The longest pause between tries. Retries never stop.")
+
+
+class RetentionSettings(Section):
+    ignored_hours: float = Field(12, ge=0, le=23, description="Ignored and repeated images are removed after this.")
+    keep_days: float = Field(30, ge=0, description="Other images and their pictures go this long after delivery.")
+
+
+class ConsoleSettings(Section):
+    enabled: bool = Field(True, description="Whether `boneage serve` starts the console, with /health and /metrics.")
+    host: str = Field("127.0.0.1", description="Address to listen on. Any but loopback needs `tls`.")
+    port: Port = Field(8080, description="Port to listen on.")
+    tls: ServerTls | None = Field(None, description="Serve HTTPS.")
+    blind_share: float = Field(0.05, ge=0, le=1, description="The share of studies offered for blind reading.")
+
+    @model_validator(mode="after")
+    def _https_beyond_loopback(self) -> Self:
+        if not is_loopback(self.host) and not self.tls:
+            raise ValueError("beyond loopback the console needs HTTPS: set certificate and key in [console.tls]")
+        return self
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=ENV_PREFIX, env_nested_delimiter="__", extra="forbid", frozen=True, hide_input_in_errors=True
+    )
+
+    data_dir: SitePath = Field(Path("boneage-data"), description="Folder for images, the ledger and compiled engines.")
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = Field(
+        "info", description="How much is logged. No level logs patient data."
+    )
+    listener: ListenerSettings = Field(ListenerSettings(), description="Receiving images.")
+    destinations: tuple[Destination, ...] = Field(min_length=1, description="Where reports are sent.")
+    worker: WorkerSettings = Field(WorkerSettings(), description="Assessing images.")
+    triage: TriageSettings = Field(TriageSettings(), description="Which images are for this node.")
+    reports: ReportSettings = Field(ReportSettings(), description="What reports say.")
+    sender: SenderSettings = Field(SenderSettings(), description="Delivering reports.")
+    retention: RetentionSettings = Field(RetentionSettings(), description="How long pixels are kept.")
+    console: ConsoleSettings = Field(ConsoleSettings(), description="The web console and its API.")
+    ledger: LedgerSettings = Field(LedgerSettings(), description="The database.")
+    broker: BrokerSettings = Field(BrokerSettings(), description="The queue that wakes workers and senders.")
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+    @field_validator("destinations", mode="before")
+    @classmethod
+    def _numbered_variables(cls, value: Any) -> Any:
+        """BONEAGE_DESTINATIONS__0__HOST and its like arrive as a mapping by number."""
+        if isinstance(value, dict) and all(key.isdigit() for key in value):
+            return [value[key] for key in sorted(value, key=int)]
+        if isinstance(value, dict):
+            raise ValueError("write [[destinations]] with double brackets, once for each destination")
+        return value
+
+    @field_validator("destinations")
+    @classmethod
+    def _distinct_names(cls, destinations: tuple[Destination, ...]) -> tuple[Destination, ...]:
+        names = [destination.name for destination in destinations]
+        if doubled := {name for name in names if names.count(name) > 1}:
+            raise ValueError(f"two destinations are called {min(doubled)}: give each its own name")
+        return destinations
+
+    @property
+    def spool_dir(self) -> Path:
+        return self.data_dir / "spool"
+
+    @property
+    def engine_cache_dir(self) -> Path:
+        return self.data_dir / "engines"
+
+
+def load_settings(path: Path | None) -> Settings:
+    """Read the file, if there is one, and the environment. Relative paths start at the file's folder."""
+    source = str(path) if path else "the environment (no --config was given)"
+    token = _config_folder.set(path.parent if path else Path())
+    try:
+        _reject_misspelt_variables()
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
+        if private := [key for key in values if key.startswith("_")]:  # BaseSettings would take these as options
+            raise ConfigurationError(f"Cannot use {source}:\n  {private[0]}: no such setting")
+        return Settings(**values)
+    except OSError as error:
+        raise ConfigurationError(f"Cannot read {source}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ConfigurationError(f"Cannot read {source}: save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, SettingsError) as error:
+        raise ConfigurationError(f"Cannot read {source}: {error}") from None
+    except ValidationError as error:
+        raise ConfigurationError("\n  ".join([f"Cannot use {source}:", *_faults(error)])) from None
+    finally:
+        _config_folder.reset(token)
+
+
+def _faults(error: ValidationError) -> list[str]:
+    faults = []
+    for fault in error.errors():
+        where = ".".join(str(part) for part in fault["loc"])
+        if fault["type"] == "extra_forbidden":
+            keys = {
+                key for section in (Settings, ListenerTls, *Section.__subclasses__()) for key in section.model_fields
+            }
+            close = difflib.get_close_matches(str(fault["loc"][-1]).lower(), keys - {fault["loc"][-1]}, n=1)
+            faults.append(f"{where}: no such setting" + (f" (did you mean {close[0]}?)" if close else ""))
+        elif where == "destinations" and fault["type"] == "missing":
+            faults.append("destinations: name the PACS in a [[destinations]] section, with ae_title, host and port")
+        elif not (fault["type"] == "too_short" and error.error_count() > 1):  # an echo of its items' own faults
+            faults.append(f"{where}: {fault['msg'].removeprefix('Value error, ')}")
+    return faults
+
+
+def _reject_misspelt_variables() -> None:
+    """Only near misses are errors, since Kubernetes and others add BONEAGE_* variables of their own."""
+    known = list(Settings.model_fields)
+    for name, field in Settings.model_fields.items():
+        known += [f"{name}__{key}" for key in getattr(field.annotation, "model_fields", ())]
+    for variable in os.environ:
+        name = variable.lower().removeprefix(ENV_PREFIX.lower())
+        if not variable.upper().startswith(ENV_PREFIX) or name.split("__")[0] in Settings.model_fields:
+            continue
+        if "tcp://" not in os.environ[variable] and (close := difflib.get_close_matches(name, known, 1, 0.85)):
+            raise ConfigurationError(f"{variable}: no such setting (did you mean {ENV_PREFIX}{close[0].upper()}?)")
