@@ -17,6 +17,16 @@ class Reason(StrEnum):
     UNKNOWN_SEX = "unknown_sex"
     CONTRADICTED_SEX = "contradicted_sex"
     DAMAGED = "damaged"
+    TOO_LARGE = "too_large"
+    UNSUPPORTED = "unsupported"
+    WRONG_VIEW = "wrong_view"
+    NOT_A_RADIOGRAPH = "not_a_radiograph"
+    OTHER_BODY_PART = "other_body_part"
+    FOR_PROCESSING = "for_processing"
+    ANNOTATED = "annotated"
+    OWN_OBJECT = "own_object"
+    ADULT = "adult"
+    NOT_REQUESTED = "not_requested"
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,58 @@
+"""Compiled engines on disk, so that only the first start pays for compiling."""
+
+import hashlib
+import logging
+import os
+import uuid
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from boneage.inference.engines.protocol import EngineError
+
+log = logging.getLogger(__name__)
+
+BUNDLE_CACHE = "engines"
+"""The folder in a bundle that holds engines compiled ahead of time. It is always searched first."""
+
+Loaded = TypeVar("Loaded")
+
+
+def _checksum(plan: bytes) -> bytes:
+    return zlib.crc32(plan).to_bytes(4, "big")
+
+
+class EngineCache:
+    def __init__(self, graph: Path, folder: Path | None, runtime: str, *identity: str) -> None:
+        """`identity` is all else that a compiled engine is tied to: the runtime's version, the device, settings."""
+        with graph.open("rb") as stream:
+            graph_hash = hashlib.file_digest(stream, "sha256").hexdigest()
+        key = hashlib.sha256("\n".join((graph_hash, runtime, *identity)).encode()).hexdigest()[:24]
+        name = f"{graph.stem}-{key}.{runtime}"
+        if folder is None:
+            folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "boneage" / "engines"
+        self.path = folder / name
+        self._shipped = graph.parent / BUNDLE_CACHE / name
+
+    def load(self, deserialise: Callable[[bytes], Loaded]) -> Loaded | None:
+        for path in (self._shipped, self.path):
+            with suppress(OSError, EngineError):
+                with path.open("rb") as stream:
+                    checksum, plan = stream.read(4), stream.read()
+                # A runtime may crash on a damaged engine, or run it with the wrong weights.
+                if plan and checksum == _checksum(plan):
+                    return deserialise(plan)
+        return None
+
+    def store(self, plan: bytes) -> None:
+        partial = self.path.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            partial.write_bytes(_checksum(plan) + plan)
+            partial.replace(self.path)
+        except OSError as error:
+            log.warning("The compiled engine could not be cached, so the next start compiles it again: %s", error)
+            with suppress(OSError):
+                partial.unlink()

@@ -1,0 +1,36 @@
+"""Large images brought down to the detail that the networks can use, before anything else touches each pixel."""
+
+import cv2
+import numpy as np
+
+from boneage.inference.radiograph import Pixels
+from boneage.inference.reading.limits import damaged
+
+WORKING_SIDE_PX = 1000
+"""An image is shrunk by the greatest whole factor that leaves its longer side at least this long."""
+
+
+def shrink_factor(rows: int, columns: int) -> int:
+    return max(1, min(max(rows, columns) // WORKING_SIDE_PX, rows, columns))
+
+
+def shrink(pixels: Pixels) -> Pixels:
+    """Averages whole blocks, which is many times quicker than any other ratio.
+
+    The rows and columns left over come to less than one pixel of the result, and are dropped.
+    """
+    factor = shrink_factor(*pixels.shape[:2])
+    if factor == 1:
+        return pixels
+    rows, columns = pixels.shape[0] // factor, pixels.shape[1] // factor
+    blocks = pixels[: rows * factor, : columns * factor]
+    return resize(blocks, rows, columns)
+
+
+def resize(pixels: Pixels, rows: int, columns: int) -> Pixels:
+    return np.asarray(cv2.resize(pixels, (columns, rows), interpolation=cv2.INTER_AREA), pixels.dtype)  # type: ignore[return-value]
+
+
+def check_not_blank(pixels: Pixels) -> None:
+    if pixels.min() == pixels.max():
+        raise damaged("it is blank")

@@ -1,0 +1,52 @@
+"""The SOP classes and transfer syntaxes that are decoded (PS3.6 annex A), without importing pydicom."""
+
+from enum import Enum, auto
+
+COMPUTED_RADIOGRAPHY = "1.2.840.10008.5.1.4.1.1.1"
+DX_FOR_PRESENTATION = "1.2.840.10008.5.1.4.1.1.1.1"
+DX_FOR_PROCESSING = "1.2.840.10008.5.1.4.1.1.1.1.1"
+SECONDARY_CAPTURES = (
+    "1.2.840.10008.5.1.4.1.1.7",
+    # The multi-frame classes, in which film scanners store a single frame: byte, word and true colour.
+    "1.2.840.10008.5.1.4.1.1.7.2",
+    "1.2.840.10008.5.1.4.1.1.7.3",
+    "1.2.840.10008.5.1.4.1.1.7.4",
+)
+SOP_CLASSES = (COMPUTED_RADIOGRAPHY, DX_FOR_PRESENTATION, *SECONDARY_CAPTURES)
+"""The classes whose pixels are looked at. Any other is ignored by its header."""
+
+IMPLICIT_LITTLE_ENDIAN = "1.2.840.10008.1.2"
+EXPLICIT_LITTLE_ENDIAN = "1.2.840.10008.1.2.1"
+EXPLICIT_BIG_ENDIAN = "1.2.840.10008.1.2.2"
+DEFLATED = "1.2.840.10008.1.2.1.99"
+
+
+class Codec(Enum):
+    NATIVE = auto()
+    RLE = auto()
+    JPEG = auto()
+    JPEG_LS = auto()
+    JPEG_2000 = auto()
+    HTJ2K = auto()
+
+
+CODECS = {
+    EXPLICIT_LITTLE_ENDIAN: Codec.NATIVE,
+    IMPLICIT_LITTLE_ENDIAN: Codec.NATIVE,
+    EXPLICIT_BIG_ENDIAN: Codec.NATIVE,
+    "1.2.840.10008.1.2.4.201": Codec.HTJ2K,  # lossless
+    "1.2.840.10008.1.2.4.202": Codec.HTJ2K,  # lossless, RPCL
+    "1.2.840.10008.1.2.5": Codec.RLE,
+    "1.2.840.10008.1.2.4.70": Codec.JPEG,  # lossless, first-order prediction
+    "1.2.840.10008.1.2.4.57": Codec.JPEG,  # lossless
+    DEFLATED: Codec.NATIVE,
+    "1.2.840.10008.1.2.4.80": Codec.JPEG_LS,  # lossless
+    "1.2.840.10008.1.2.4.90": Codec.JPEG_2000,  # lossless
+    "1.2.840.10008.1.2.4.81": Codec.JPEG_LS,  # near-lossless
+    "1.2.840.10008.1.2.4.203": Codec.HTJ2K,
+    "1.2.840.10008.1.2.4.91": Codec.JPEG_2000,
+    "1.2.840.10008.1.2.4.51": Codec.JPEG,  # extended, 12 bits
+    "1.2.840.10008.1.2.4.50": Codec.JPEG,  # baseline
+}
+TRANSFER_SYNTAXES = tuple(CODECS)
+"""In order of preference: lossless before lossy, so that no sender is asked to discard detail, then quickest first."""
