@@ -1,0 +1,10 @@
+"""A figure that cannot be given."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Omission:
+    figure: str
+    reason: str
+    """Completes the sentence "The figure is not given: ..."."""

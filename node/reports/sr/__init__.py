@@ -1,0 +1,1 @@
+"""The Structured Report, by TID 1500."""
