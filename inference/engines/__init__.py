@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
+from boneage.inference.engines import tensorrt_plan
 from boneage.inference.engines.cache import BUNDLE_CACHE
 from boneage.inference.engines.protocol import Engine, EngineError, Tensor
 
@@ -20,8 +21,26 @@ def open_engine(
     """
     if not graph.is_file():
         raise EngineError(f"There is no graph at {graph}.")
-    if kind in ("auto", "openvino"):
+    if kind == "auto":
+        kind = "tensorrt" if _has_tensorrt_and_gpu() else "openvino"
+    if kind == "openvino":
         from boneage.inference.engines.openvino import OpenVinoEngine
 
         return OpenVinoEngine(graph, cache_dir, threads)
+    if kind == "tensorrt":
+        library = tensorrt_plan.load_library()
+        from boneage.inference.engines.tensorrt import TensorRtEngine
+
+        return TensorRtEngine(library, graph, cache_dir)
     raise EngineError(f"There is no engine named {kind!r}. Choose auto, openvino or tensorrt.")
+
+
+def _has_tensorrt_and_gpu() -> bool:
+    """Once both are there, any fault is an error, and never a quiet return to the CPU."""
+    if tensorrt_plan.installed_module() is None:
+        return False
+    try:
+        from boneage.inference.engines import cuda
+    except ImportError:
+        return False  # TensorRT came with something else than our extra, so nobody has asked for it
+    return cuda.is_present()

@@ -37,12 +37,12 @@ class OpenVinoEngine:
             # Pinned, every worker on a machine would sit on the same first cores.
             "ENABLE_CPU_PINNING": False,
             "ENABLE_HYPER_THREADING": True,
-            "INFERENCE_NUM_THREADS": threads or 0,
         }
         try:
             device = self._core.get_property("CPU", "FULL_DEVICE_NAME")
             abilities = self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
             identity = (openvino.__version__, platform.platform(), device, *abilities, repr(self._settings))
+            self._settings["INFERENCE_NUM_THREADS"] = threads or 0  # set on loading, so no part of the key
             cache = EngineCache(graph, cache_dir, self.name, *identity)
             compiled = cache.load(self._deserialise) or self._compile(graph, cache)
             self._request = compiled.create_infer_request()
