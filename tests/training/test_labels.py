@@ -1,0 +1,169 @@
+import zipfile
+from pathlib import Path
+from xml.sax.saxutils import escape
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+from pydicom import Dataset
+from pydicom.dataset import FileMetaDataset
+from pydicom.uid import ComputedRadiographyImageStorage, ExplicitVRLittleEndian, generate_uid
+
+from boneage.inference.radiograph import Sex
+from boneage.training.case import Case
+from boneage.training.labels import LabelError, folds_by_patient, read_cases, split_by_patient
+
+PIXELS = np.random.default_rng(0).integers(0, 255, (300, 260), dtype=np.uint8)
+EXPECTED = [("1377.png", Sex.FEMALE, 126.0), ("0042.png", Sex.MALE, 30.0)]
+
+
+@pytest.fixture
+def images(tmp_path):
+    folder = tmp_path / "images"
+    folder.mkdir()
+    for name in ("1377.png", "0042.png"):
+        Image.fromarray(PIXELS).save(folder / name)
+    return folder
+
+
+def read(images, text, ages_required=True):
+    sheet = images.parent / "labels.csv"
+    sheet.write_text(text, encoding="utf-8")
+    return read_cases(images, sheet, ages_required=ages_required)
+
+
+def summary(cases):
+    return [(case.path.name, case.sex, case.months) for case in cases]
+
+
+def write_dicom(path, **elements):
+    ds = Dataset()
+    ds.file_meta = FileMetaDataset()
+    ds.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+    ds.SOPClassUID, ds.Modality, ds.BodyPartExamined = ComputedRadiographyImageStorage, "CR", "HAND"
+    ds.SOPInstanceUID = generate_uid()
+    ds.set_pixel_data(PIXELS, "MONOCHROME2", 8)
+    ds.update(elements)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    ds.save_as(path, enforce_file_format=True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,boneage,male\n1377,126,False\n42,30,True\n",
+        "Image ID,male,Bone Age (months)\n1377,FALSE,126\n42,TRUE,30\n",
+        "Case ID,Sex,Ground truth bone age (months)\n1377,F,126.0\n0042,M,30\n",
+        "\ufeffReadings;;\n;;\nFile;Gender;Bone age [years]\r\n1377.PNG;female;10,5\r\n;;\r\n0042.png;Male;2,5\r\n",
+        "image\tfemale\tBA_yrs\nimages/1377.png\t1\t10.5\nC:\\scans\\images\\0042.png\t0\t2.5\n",
+        "id|sex|bone age\n1377.0|f|10 y 6 m\n42.0|m|2 years, 6 months\n",
+        "id,sex,years,months\n1377,F,10,6\n42,M,2,6\n",
+        "id,sex,bone age (y),bone age (mo)\n1377,F,10.5,126\n42,M,2.5,30\n",
+        "id,sex,age (years),boneage\n1377,F,12,126\n42,M,4,30\n",
+        "id,file,sex,age_months\n1,1377.png,F,126\n2,0042.png,M,30\n",
+    ],
+)
+def test_a_label_file_reads_the_same_however_it_was_saved(images, text):
+    assert summary(read(images, text)) == EXPECTED
+
+
+def test_a_workbook_reads_like_its_csv(images):
+    rows = [["Readings"], ["ID", "male", "Bone age (years)"], [1377, False, 10.5], [42, True, 2.5]]
+
+    def cell(value):
+        if isinstance(value, str):
+            return f'<c t="inlineStr"><is><t>{escape(value)}</t></is></c>'
+        return f'<c t="b"><v>{value:d}</v></c>' if isinstance(value, bool) else f"<c><v>{value}</v></c>"
+
+    relationships = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
+    data = "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
+    with zipfile.ZipFile(images.parent / "labels.xlsx", "w") as book:
+        for name, kind, target in (
+            ("_rels/.rels", "officeDocument", "xl/workbook.xml"),
+            ("xl/_rels/workbook.xml.rels", "worksheet", "worksheets/sheet1.xml"),
+        ):
+            link = f'<Relationship Id="rId1" Type="{relationships}/{kind}" Target="{target}"/>'
+            book.writestr(name, f"<Relationships>{link}</Relationships>")
+        sheets = '<sheets><sheet name="A" sheetId="1" r:id="rId1"/></sheets>'
+        book.writestr("xl/workbook.xml", f'<workbook xmlns:r="{relationships}">{sheets}</workbook>')
+        book.writestr("xl/worksheets/sheet1.xml", f"<worksheet><sheetData>{data}</sheetData></worksheet>")
+    assert summary(read_cases(images, images.parent / "labels.xlsx", ages_required=True)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("id,sex,boneage\n1377,F,10.5\n42,M,2.5\n", "could be years or months"),
+        ("id,sex,boneage\n1377,True,126\n", "could mean either sex"),
+        ("id,sex,male,boneage\n1377,F,True,126\n", "both sexes"),
+        ("id,boneage\n1377,126\n", "has no sex"),
+        ("id,sex\n1377,F\n", "bone age"),
+        ("id,sex,boneage\n", "no rows"),
+    ],
+)
+def test_what_is_ambiguous_is_never_guessed(images, text, cause):
+    with pytest.raises(LabelError, match=cause):
+        read(images, text)
+
+
+def test_every_problem_is_listed_at_once(images):
+    (images / "cut.png").write_bytes((images / "1377.png").read_bytes()[:2000])
+    for name in ("old.png", "odd.png", "blank.png", "twin.png", "twin.jpg"):
+        Image.fromarray(PIXELS).save(images / name)
+    rows = ["1377,F,126", "1377.png,F,126", "gone,M,90", "cut,M,90", "old,F,1260", "odd,X,90", "blank,F,", "twin,F,90"]
+    with pytest.raises(LabelError) as raised:
+        read(images, "\n".join(["id,sex,boneage", *rows]))
+    causes = {3: "doubled", 4: "missing", 5: "unreadable", 6: "no possible", 7: "not a sex", 8: "no bone", 9: "both"}
+    assert len(raised.value.problems) == len(causes)
+    for row, cause in causes.items():
+        assert any(f"row {row}" in problem and cause in problem for problem in raised.value.problems)
+
+
+def test_ages_may_be_empty_for_adapting(images):
+    cases = read(images, "id,sex,boneage,patient,site\n1377,F,,p1,North\n42,M,30,P1,NORTH\n", ages_required=False)
+    assert [(case.months, case.patient, case.site) for case in cases] == [(None, "p1", "North"), (30, "p1", "North")]
+
+
+def test_a_dicom_folder_gives_sex_and_child_by_itself(tmp_path):
+    write_dicom(tmp_path / "a" / "IM1", PatientSex="F", PatientID="7")
+    write_dicom(tmp_path / "b" / "IM1", PatientSex="F", PatientID="7")
+    write_dicom(tmp_path / "c" / "IM1", PatientSex="M", PatientID="8", BodyPartExamined="CHEST")
+    cases = read_cases(tmp_path, None, ages_required=False)
+    assert [(case.path.parent.name, case.sex, case.patient) for case in cases] == [("a", "F", "7"), ("b", "F", "7")]
+
+
+def test_without_a_label_file_a_missing_sex_is_a_problem(images):
+    write_dicom(images / "other.dcm", PatientSex="O")
+    with pytest.raises(LabelError) as raised:
+        read_cases(images, None, ages_required=False)
+    assert [("has no sex" in problem) for problem in raised.value.problems] == [True] * 3
+
+
+def test_labels_name_dicom_files_by_uid_or_folder_and_must_agree_with_headers(images):
+    write_dicom(images / "1.2.840.5", PatientSex="M")
+    write_dicom(images / "1.2.840.6", PatientSex="M")
+    write_dicom(images / "study9" / "IM1", PatientSex="F")
+    cases = read(images, "id,boneage\n1.2.840.5,100\nstudy9,110\n")
+    assert summary(cases) == [("1.2.840.5", Sex.MALE, 100), ("IM1", Sex.FEMALE, 110)]
+    with pytest.raises(LabelError, match="sex M in its header, and F"):
+        read(images, "id,boneage,sex\n1.2.840.5,100,F\n")
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.lists(st.integers(0, 30), min_size=1, max_size=80), st.integers(0, 9))
+def test_a_child_stays_on_one_side_as_the_folder_grows(children, seed):
+    cases = [Case(Path(f"{index}.png"), Sex.MALE, 100, str(child)) for index, child in enumerate(children)]
+    rest, held_out = split_by_patient(cases, 0.3, seed)
+    assert len(rest) + len(held_out) == len(cases)
+    assert not {case.patient for case in rest} & {case.patient for case in held_out}
+    assert set(split_by_patient(cases[::2], 0.3, seed)[1]) <= set(held_out)
+    folds = folds_by_patient([case.patient for case in cases], 5, seed)
+    assert len(set(zip(children, folds, strict=True))) == len(set(children))
+    assert len(set(folds)) == min(5, len(set(children)))
+
+
+def test_the_held_out_share_is_the_one_asked_for():
+    cases = [Case(Path("a.png"), Sex.MALE, 100, str(child)) for child in range(4000)]
+    assert len(split_by_patient(cases, 0.2)[1]) == pytest.approx(800, abs=60)

@@ -1,0 +1,124 @@
+"""Joins a label file to its images, and finds every problem before any work starts."""
+
+import os
+import warnings
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from boneage.inference.radiograph import Sex
+from boneage.inference.reading import Policy, read_file
+from boneage.inference.reading.attributes import text
+from boneage.inference.refusal import Outcome, Refusal
+from boneage.inference.spreadsheet import SpreadsheetError
+from boneage.training.case import Case
+from boneage.training.labels.folder import Folder, without_suffix
+from boneage.training.labels.sheet import Label, read_labels
+
+
+class LabelError(ValueError):
+    def __init__(self, problems: Sequence[str]) -> None:
+        self.problems = tuple(problems)
+        heading = [f"{len(problems)} problems with the images and labels:"] if len(problems) > 1 else []
+        super().__init__("\n  ".join([*heading, *problems]))
+
+
+@dataclass(frozen=True)
+class _Image:
+    path: Path
+    sex: Sex | None = None
+    patient: str = ""
+    refusal: str = ""
+    ignored: bool = False
+
+
+def read_cases(images: Path, labels: Path | None, *, ages_required: bool) -> list[Case]:
+    """The images that the label file names, in its order; without one, the folder's hand radiographs.
+
+    Each image is decoded once and let go, so that a broken one is found now and not hours into a run.
+    """
+    if not images.is_dir():
+        raise LabelError([f"{images} is not a folder"])
+    folder = Folder(images)
+    if not folder.files:
+        raise LabelError([f"{images} holds no images"])
+    if labels is not None:
+        cases, problems = _labelled(folder, labels, ages_required)
+    elif ages_required:
+        raise LabelError(["A label file with bone ages is needed"])
+    else:
+        cases, problems = _unlabelled(folder)
+    if problems or not cases:
+        raise LabelError(problems or [f"{images} holds no hand radiographs"])
+    return cases
+
+
+def _labelled(folder: Folder, sheet: Path, ages_required: bool) -> tuple[list[Case], list[str]]:
+    try:
+        labels, problems = read_labels(sheet, ages_required=ages_required)
+    except SpreadsheetError as error:
+        raise LabelError([str(error)]) from error
+    found: dict[Path, Label] = {}
+    for label in labels:
+        where = f"{sheet}, row {label.row}: {label.name!r}"
+        match folder.named(label.name):
+            case []:
+                problems.append(f"{where} is missing from {folder.path}")
+            case [path] if path in found:
+                problems.append(f"{where} is doubled: row {found[path].row} names the same image")
+            case [path]:
+                found[path] = label
+            case [one, other, *_]:
+                problems.append(f"{where} fits both {one} and {other}; give the file's path and suffix")
+    cases = []
+    # Whoever listed an image has said that it is a hand, whatever its header calls it.
+    for label, image in zip(found.values(), _inspect_all(list(found), policy=None), strict=True):
+        where = f"{sheet}, row {label.row}: {image.path}"
+        if image.refusal:
+            problems.append(f"{where} is unreadable. {image.refusal}")
+        elif label.sex and image.sex and label.sex != image.sex:
+            problems.append(f"{where} has the sex {image.sex} in its header, and {label.sex} in this row")
+        elif sex := label.sex or image.sex:
+            patient = label.patient or image.patient or _own_name(folder, image)
+            cases.append(Case(image.path, sex, label.months, patient.casefold(), label.site))
+        elif not label.faulty:
+            problems.append(f"{where} has no sex; give F or M in a column headed 'sex'")
+    return cases, problems
+
+
+def _unlabelled(folder: Folder) -> tuple[list[Case], list[str]]:
+    cases, problems = [], []
+    for image in _inspect_all(folder.files, Policy()):
+        if image.ignored:
+            continue
+        if image.refusal:
+            problems.append(f"{image.path} cannot be used. {image.refusal}")
+        elif image.sex is None:
+            problems.append(
+                f"{image.path} has no sex in a DICOM header; give it in a label file, whose ages may be empty"
+            )
+        else:
+            cases.append(Case(image.path, image.sex, None, (image.patient or _own_name(folder, image)).casefold()))
+    return cases, problems
+
+
+def _own_name(folder: Folder, image: _Image) -> str:
+    return "image " + without_suffix(image.path.relative_to(folder.path).as_posix())
+
+
+def _inspect_all(paths: Sequence[Path], policy: Policy | None) -> list[_Image]:
+    # pydicom's warnings quote patients' values.
+    with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        return list(pool.map(partial(_inspect, policy=policy), paths))
+
+
+def _inspect(path: Path, policy: Policy | None) -> _Image:
+    try:
+        image, header = read_file(path, policy=policy)
+    except OSError as error:
+        return _Image(path, refusal=str(error.strerror or error))
+    if isinstance(image, Refusal):
+        return _Image(path, refusal=image.message, ignored=image.outcome is Outcome.IGNORED)
+    return _Image(path, image.sex, "" if header is None else text(header, "PatientID"))
