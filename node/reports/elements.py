@@ -20,7 +20,8 @@ def dataset(constant: Encoded | None = None, /, **values: object) -> Dataset:
     elements: dict[BaseTag, DataElement | RawDataElement] = dict(constant or {})
     for keyword, value in values.items():
         tag = BaseTag(tag_for_keyword(keyword) or 0)
-        elements[tag] = DataElement(tag, dictionary_VR(tag), value, validation_mode=config.IGNORE)
+        vr = "OB" if isinstance(value, bytes) else dictionary_VR(tag)
+        elements[tag] = DataElement(tag, vr, value, validation_mode=config.IGNORE)
     built = Dataset(elements)
     # pydicom copies encoded elements as they are only into the encoding that they came from.
     built.set_original_encoding(False, True, ["UTF8"] if "SpecificCharacterSet" in values else default_encoding)

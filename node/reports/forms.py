@@ -8,8 +8,6 @@ if TYPE_CHECKING:
     from boneage.inference.radiograph import Radiograph
     from boneage.node.reports.result import Result
 
-MANUFACTURER = "boneage"
-
 
 class Form(StrEnum):
     SR = "sr"

@@ -1,15 +1,14 @@
 """What a report needs from its image's header, cleaned so that it can be stored and written as UTF-8."""
 
-import math
 import re
 from datetime import date
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict
-from pydicom import Dataset, Sequence
-from pydicom.multival import MultiValue
+from pydicom import Dataset
 from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 
+from boneage.inference.reading import attributes
 from boneage.node.reports.elements import dataset
 
 _TEXTS = {
@@ -69,7 +68,7 @@ class SourceHeader(BaseModel):
     @classmethod
     def from_dataset(cls, source: Dataset) -> Self:
         texts = {field: _text(source, keyword) for field, keyword in (_TEXTS | _IMAGE_TEXTS).items()}
-        sex = _text(source, "PatientSex").upper()
+        sex = attributes.patient_sex(source) or attributes.code(source, "PatientSex")
         side = (_text(source, "ImageLaterality") or _text(source, "Laterality")).upper()
         time = _text(source, "StudyTime").replace(":", "")
         age = re.fullmatch(r"(\d{1,3})([DWM])", _text(source, "PatientAge").upper())
@@ -80,7 +79,7 @@ class SourceHeader(BaseModel):
             | {
                 "series_uid": texts["series_uid"] or generate_uid(prefix=None),
                 "issuers": {name: item for name in _ISSUERS if (item := _issuer(source, name))},
-                "sex": sex if sex in ("F", "M", "O") else "",
+                "sex": str(sex) if sex in ("F", "M", "O") else "",
                 "birth_date": _date(source, "PatientBirthDate"),
                 # Modalities write a zero age and a zero height where they know neither.
                 "stated_age_months": round(int(age[1]) * _MONTHS_PER_UNIT[age[2]], 1) if age and int(age[1]) else None,
@@ -130,27 +129,14 @@ class SourceHeader(BaseModel):
         }
 
 
-def _value(source: Dataset, keyword: str) -> object:
-    try:
-        return source.get(keyword)
-    except Exception:  # pydicom parses a value on first use, and what it raises depends on the VR.
-        return None
-
-
 def _text(source: Dataset, keyword: str) -> str:
-    value = _value(source, keyword)
-    if value is None or isinstance(value, bytes):
-        return ""
-    text = "\\".join(map(str, value)) if isinstance(value, MultiValue) else str(value)
-    return re.sub(r"[\x00-\x1f\x7f\ud800-\udfff]", " ", text).strip(" ")
+    parts = (str(value) for value in attributes.values(source, keyword) if not isinstance(value, bytes))
+    return re.sub(r"[\x00-\x1f\x7f\ud800-\udfff]", " ", "\\".join(parts)).strip(" ")
 
 
 def _number(source: Dataset, keyword: str) -> float:
-    try:
-        number = float(_text(source, keyword))
-    except ValueError:
-        return 0
-    return number if math.isfinite(number) and 0 < number < 1e6 else 0
+    number = attributes.number(source, keyword, 0)
+    return number if 0 < number < 1e6 else 0
 
 
 def _date(source: Dataset, keyword: str) -> date | None:
@@ -162,8 +148,7 @@ def _date(source: Dataset, keyword: str) -> date | None:
 
 
 def _issuer(source: Dataset, name: str) -> dict[str, str]:
-    items = _value(source, name)
-    if not isinstance(items, Sequence) or not items:
+    if not (items := attributes.items(source, name)):
         return {}
     return {keyword: text for keyword in _ISSUERS[name] if (text := _text(items[0], keyword))}
 

@@ -9,8 +9,9 @@ from pydicom import Dataset, dcmwrite
 from pydicom.dataset import FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian
 
+from boneage.inference.reading.policy import MANUFACTURER
 from boneage.node.reports.elements import dataset
-from boneage.node.reports.forms import MANUFACTURER, Form
+from boneage.node.reports.forms import Form
 from boneage.node.reports.header import SourceHeader
 from boneage.node.reports.result import Result
 

@@ -33,33 +33,33 @@ def sd_score(result: Result, maturity: Maturity) -> str:
     return f"{'at least ' * result.mature}{maturity.sd_score + 0:+.2f}"
 
 
-def verdict(maturity: Maturity) -> str:
-    if maturity.verdict is Verdict.BORDERLINE:
-        return "borderline advanced" if maturity.sd_score > 0 else "borderline delayed"
-    return maturity.verdict.value
-
-
 def figures(result: Result) -> list[tuple[str, str]]:
     """Labels and values, most wanted first. What is missing is in `notes`."""
+    return summary(result) + [("Earlier", earlier(then)) for then in reversed(result.earlier)]
+
+
+def summary(result: Result) -> list[tuple[str, str]]:
     if result.bone_age_months is None:
         return [("Bone age", "not assessed"), ("Reason", refusal(result))]
     rows = [("Bone age", f"{bone_age(result)} ({result.bone_age_months:g} months)")]
     if result.interval_months:
         rows.append(("Model's 90% interval", interval(result)))
-    return rows + comparisons(result) + [("Method", method(result))] + [("Earlier", earlier(e)) for e in result.earlier]
+    return [*rows, *comparisons(result), ("Method", method(result))]
 
 
 def comparisons(result: Result) -> list[tuple[str, str]]:
-    rows = [("Sex used", SEXES[result.sex])] if result.sex else []
-    if result.standard and result.sex:
-        plate = f"{SEXES[result.sex]} {result.standard.number} ({years_and_months(result.standard.months)})"
-        rows.append(("Nearest atlas standard", plate))
+    rows = []
     if result.age_months is not None:
         rows.append(("Chronological age", f"{years_and_months(int(result.age_months))} ({result.age_months:g} months)"))
         rows.append(("Difference", f"{'at least ' * result.mature}{result.difference_months:+.1f} months"))
     if maturity := result.maturity:
-        rows.append(("SD score", f"{sd_score(result, maturity)}, {verdict(maturity)}"))
+        rows.append(("SD score", f"{sd_score(result, maturity)}, {maturity.verdict}"))
         rows.append(("Population's spread", f"1 SD = {maturity.sd_months:.1f} months"))
+    if result.standard:
+        plate = f"{years_and_months(result.standard.months)} (no. {result.standard.number})"
+        rows.append(("Nearest atlas standard", plate))
+    if result.sex:
+        rows.append(("Sex used", SEXES[result.sex]))
     if height := result.adult_height:
         rows.append(("Predicted adult height", _adult_height(height)))
         rows.append(("Height used", _height_used(result, height)))
@@ -95,7 +95,7 @@ def dictation(result: Result) -> str:
         sentences.append(f"Chronological age is {years_and_months(int(result.age_months), spelt=True)}.")
     if maturity := result.maturity:
         score = f"SD score {sd_score(result, maturity)}; 1 SD is {maturity.sd_months:.1f} months at this age"
-        sentences.append(f"Skeletal maturation is {verdict(maturity)} ({score}).")
+        sentences.append(f"Skeletal maturation is {maturity.verdict} ({score}).")
     if height := result.adult_height:
         used = _height_used(result, height)
         sentences.append(
@@ -164,9 +164,11 @@ def conventions(result: Result) -> list[str]:
     lines = []
     if result.maturity and result.sd_curve:
         lines.append(
-            f"SD score = (bone age - chronological age) / SD, by {result.sd_curve.table_name}. Normal is within "
-            f"±{LIMIT_SD}; borderline, the model's interval crosses that limit."
+            f"SD score = (bone age - chronological age) / SD, with the SD from {result.sd_curve.table_name}. "
+            f"Normal is within ±{LIMIT_SD}."
         )
+        if result.maturity.verdict is Verdict.BORDERLINE:
+            lines.append(f"Borderline means that the model's interval crosses a {LIMIT_SD} SD limit.")
     if height := result.adult_height:
         error = "; ± is 2 SD of that method's error in healthy children" if height.error_cm is not None else ""
         lines.append(f"Adult height is by the Bayley-Pinneau {height.table} table{error}.")

@@ -1,0 +1,38 @@
+"""The picture as a Secondary Capture, for the many viewers that show no SR."""
+
+from boneage.inference.radiograph import Radiograph
+from boneage.node.reports import instance
+from boneage.node.reports.elements import dataset
+from boneage.node.reports.forms import Form
+from boneage.node.reports.picture import paint
+from boneage.node.reports.result import Result
+
+
+def secondary_capture(result: Result, radiograph: Radiograph | None) -> instance.Attributes:
+    pixels = paint(result, radiograph).pixels
+    # BurnedInAnnotation is left out: we draw no name, but cannot vouch for the radiograph's own pixels.
+    attributes: instance.Attributes = {
+        "Modality": "OT",
+        "ConversionType": "WSD",
+        "ImageType": ["DERIVED", "SECONDARY"],
+        "Laterality": result.header.laterality,
+        "PatientOrientation": "",
+        "SourceImageSequence": [instance.source_reference(result.header)],
+        "SamplesPerPixel": 3,
+        "PhotometricInterpretation": "RGB",
+        "PlanarConfiguration": 0,
+        "Rows": pixels.shape[0],
+        "Columns": pixels.shape[1],
+        "BitsAllocated": 8,
+        "BitsStored": 8,
+        "HighBit": 7,
+        "PixelRepresentation": 0,
+        "PixelData": pixels.tobytes(),
+    }
+    if result.replaces:
+        purpose = dataset(CodeValue="121360", CodingSchemeDesignator="DCM", CodeMeaning="Replaced report")
+        replaced = instance.instance_uid(result.replaces.uid, Form.PICTURE)
+        attributes["ReferencedImageSequence"] = [
+            instance.sop_reference(Form.PICTURE.sop_class_uid, replaced, PurposeOfReferenceCodeSequence=[purpose])
+        ]
+    return attributes
