@@ -17,6 +17,7 @@ class Reason(StrEnum):
     UNKNOWN_SEX = "unknown_sex"
     CONTRADICTED_SEX = "contradicted_sex"
     DAMAGED = "damaged"
+    UNREADABLE = "unreadable"
     TOO_LARGE = "too_large"
     UNSUPPORTED = "unsupported"
     WRONG_VIEW = "wrong_view"
