@@ -39,7 +39,7 @@ def framed(path: Path) -> Image:
     tissue = cv2.morphologyEx((smooth > air + 0.5 * (level - air)).astype(np.uint8), cv2.MORPH_OPEN, np.ones((9, 9)))
     _, parts, sizes, _ = cv2.connectedComponentsWithStats(tissue)
     hand = parts == 1 + sizes[1:, cv2.CC_STAT_AREA].argmax()
-    outline = blur(cv2.dilate(hand.astype(np.float32), np.ones((15, 15))), 3)
+    outline = blur(cv2.dilate(hand.astype(np.uint8), np.ones((15, 15))).astype(np.float32), 3)
     grey = (grey - air).clip(0) / (np.percentile(grey[hand], 97) - air) * outline
     rows, columns = np.nonzero(hand)
     scale = np.sqrt(0.30 * WIDTH * HEIGHT / hand.sum())

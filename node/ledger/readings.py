@@ -1,0 +1,47 @@
+"""Readers' own bone ages, and how much of the model's each reader had seen."""
+
+from enum import StrEnum
+
+from sqlalchemy import ForeignKey
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from boneage.node.ledger.clock import now
+from boneage.node.ledger.tables import Base, ImageRow, by_value
+
+TRIAL_SENDER = "CONSOLE UPLOAD"
+"""The `calling_ae` of a file tried in the console. It is no patient's study, and no scanner's."""
+
+
+class ReadingKind(StrEnum):
+    ACCEPTED = "accepted"
+    """The reported age itself, so no evidence about the model."""
+    CORRECTED = "corrected"
+    BLIND = "blind"
+
+
+class ReadingRow(Base):
+    __tablename__ = "readings"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    image_id: Mapped[int] = mapped_column(ForeignKey("images.id"), index=True)
+    result_id: Mapped[int] = mapped_column(ForeignKey("results.id"))
+    """The result that was accepted, read blind or issued by the correction. The age was read for its sex."""
+    reader: Mapped[str]
+    kind: Mapped[ReadingKind] = mapped_column(by_value(ReadingKind))
+    months: Mapped[float]
+    created_at: Mapped[float] = mapped_column(default=now())
+
+
+class BlindDrawRow(Base):
+    """A hand given to a reader to read blind. While it is open, that child's ages are hidden from that reader."""
+
+    __tablename__ = "blind_draws"
+
+    reader: Mapped[str] = mapped_column(primary_key=True)
+    image_id: Mapped[int] = mapped_column(ForeignKey("images.id"), primary_key=True)
+    result_id: Mapped[int] = mapped_column(ForeignKey("results.id"))
+    ticket: Mapped[str]
+    """Stands for the image in pages and the API, where its id would lead to its result."""
+    closed_at: Mapped[float | None]
+
+    image: Mapped[ImageRow] = relationship(lazy="joined")

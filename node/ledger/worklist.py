@@ -1,0 +1,113 @@
+"""Finding images, newest first, a page at a time."""
+
+from datetime import date
+from enum import StrEnum
+
+from pydantic import BaseModel, Field
+from sqlalchemy import ColumnElement, Index, and_, exists, or_, select
+from sqlalchemy.orm import Session
+
+from boneage.inference.refusal import Outcome
+from boneage.node.ledger.readings import ReadingKind, ReadingRow
+from boneage.node.ledger.tables import DeliveryRow, DeliveryState, ImageRow, JobState, ObjectRow, ResultRow
+
+_SEARCHED = (ImageRow.patient_name, ImageRow.patient_id, ImageRow.accession_number)
+
+# A search by part of a name has to look at every image. This lets it do so without reading their rows.
+Index("ix_images_worklist", ImageRow.id, *_SEARCHED, "study_date", "scanner", "outcome", "state")
+Index("ix_images_scanner", ImageRow.scanner, ImageRow.id)
+
+LARGEST_ID = 2**63 - 1
+PRINTABLE = r"^[^\x00-\x1f]*$"
+
+
+class Show(StrEnum):
+    ASSESSED = "assessed"
+    REFUSED = "refused"
+    WAITING = "waiting"
+    UNDELIVERED = "undelivered"
+    UNREAD = "unread"
+    CORRECTED = "corrected"
+    IGNORED = "ignored"
+
+
+class Search(BaseModel):
+    q: str = Field(
+        "",
+        max_length=200,
+        pattern=r"^[^\x00]*$",
+        description="A whole patient ID, accession number or UID; failing that, parts of a name, ID or number.",
+    )
+    show: Show | None = Field(None, description="By default all but ignored images, unless `q` is given.")
+    scanner: str = Field("", max_length=500, pattern=PRINTABLE, description="A scanner's name.")
+    since: date | None = Field(None, description="The earliest study date.")
+    until: date | None = Field(None, description="The latest study date.")
+    before: int | None = Field(None, ge=1, le=LARGEST_ID, description="The `next` of the previous page.")
+
+
+def find(session: Session, search: Search, limit: int) -> list[ImageRow]:
+    conditions = [*_matching(session, search.q.strip()), *_filters(search)]
+    ids = session.scalars(select(ImageRow.id).where(*conditions).order_by(ImageRow.id.desc()).limit(limit)).all()
+    return list(session.scalars(select(ImageRow).where(ImageRow.id.in_(ids)).order_by(ImageRow.id.desc())))
+
+
+def of_same_child(image: ImageRow) -> ColumnElement[bool]:
+    """Images filed under this one's patient or study, itself included."""
+    same = [ImageRow.id == image.id]
+    if image.study_uid:
+        same.append(ImageRow.study_uid == image.study_uid)
+    if image.patient_id:
+        same.append(and_(ImageRow.patient_id == image.patient_id, ImageRow.issuer == image.issuer))
+    return or_(*same)
+
+
+def _matching(session: Session, text: str) -> list[ColumnElement[bool]]:
+    if not text:
+        return []
+    keys = (ImageRow.patient_id, ImageRow.accession_number, ImageRow.study_uid, ImageRow.sop_instance_uid)
+    whole = or_(*(key == text for key in keys))
+    if session.scalar(select(exists().where(whole))):
+        return [whole]
+    return [_holding(word) for word in text.replace("^", " ").replace(",", " ").split()[:6]]
+
+
+def _holding(word: str) -> ColumnElement[bool]:
+    # SQLite folds the case of ASCII letters only, so others are tried in the three ways that names are typed.
+    spellings = [word] if word.isascii() else sorted({word, word.lower(), word.upper(), word.title()})
+    return or_(*(column.icontains(spelling, autoescape=True) for column in _SEARCHED for spelling in spellings))
+
+
+def _filters(search: Search) -> list[ColumnElement[bool]]:
+    filters = []
+    if search.show:
+        filters.append(_showing(search.show))
+    elif not search.q.strip():
+        filters.append(ImageRow.outcome.is_distinct_from(Outcome.IGNORED))
+    if search.scanner:
+        filters.append(ImageRow.scanner == search.scanner)
+    if search.since:
+        filters.append(ImageRow.study_date >= _as_stored(search.since))
+    if search.until:
+        filters.append(ImageRow.study_date.between("0", _as_stored(search.until)))
+    if search.before:
+        filters.append(ImageRow.id < search.before)
+    return filters
+
+
+def _showing(show: Show) -> ColumnElement[bool]:
+    match show:
+        case Show.WAITING:
+            return ImageRow.state == JobState.OPEN
+        case Show.UNDELIVERED:
+            owed = select(ResultRow.image_id).join(ObjectRow).join(DeliveryRow)
+            return ImageRow.id.in_(owed.where(DeliveryRow.state == DeliveryState.PENDING))
+        case Show.UNREAD:
+            read = exists().where(ReadingRow.image_id == ImageRow.id, ReadingRow.kind != ReadingKind.BLIND)
+            return and_(ImageRow.outcome == Outcome.ASSESSED, ~read)
+        case Show.CORRECTED:
+            return ImageRow.id.in_(select(ReadingRow.image_id).where(ReadingRow.kind == ReadingKind.CORRECTED))
+    return ImageRow.outcome == Outcome(show.value)
+
+
+def _as_stored(day: date) -> str:
+    return day.isoformat()
