@@ -5,7 +5,6 @@ import ipaddress
 import os
 import tomllib
 from contextvars import ContextVar
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -25,6 +24,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
 
 from boneage.node.errors import NodeError
+from boneage.node.reports.forms import DEFAULT_FORMS, Form
 
 ENV_PREFIX = "BONEAGE_"
 
@@ -62,15 +62,6 @@ SitePath = Annotated[Path, AfterValidator(_beside_config)]
 AeTitle = Annotated[str, AfterValidator(_ae_title)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 AnyCase = BeforeValidator(_lower_case)
-
-
-class Form(StrEnum):
-    """The kinds of object in which a result can be sent."""
-
-    SR = "sr"
-    ENHANCED_SR = "enhanced-sr"
-    PICTURE = "picture"
-    PDF = "pdf"
 
 
 class Section(BaseModel):
@@ -131,7 +122,7 @@ class Destination(Section):
     token: SecretStr | None = Field(None, description="Bearer token for STOW-RS.")
     tls: ClientTls | None = Field(None, description="Connect by TLS, and verify the destination's certificate.")
     forms: tuple[Annotated[Form, AnyCase], ...] = Field(
-        (Form.SR, Form.PICTURE),
+        DEFAULT_FORMS,
         min_length=1,
         description='What it gets: "sr" (Comprehensive SR), "enhanced-sr" (for older archives), "picture", "pdf".',
     )
@@ -171,12 +162,11 @@ class TriageSettings(Section):
     procedure_codes: tuple[str, ...] = Field(
         (), description="If set, only studies with one of these procedure codes (or a phrase above) are read."
     )
-    max_age_years: float = Field(21, gt=0, description="Older patients are ignored, unless bone age is asked for.")
+    max_age_years: int = Field(21, gt=0, description="Older patients are ignored, unless bone age is asked for.")
 
 
 class ReportSettings(Section):
     sd_table: SitePath | None = Field(None, description="The site's own SD table, in place of the Brush Foundation's.")
-    institution: str | None = Field(None, max_length=64, description="The institution's name, for the reports.")
     refusal_delay_seconds: float = Field(
         15, ge=0, description="A refusal waits this long, and is dropped if another image of the study gets an age."
     )

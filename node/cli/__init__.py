@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from boneage.node.errors import NodeError
+from boneage.node.lifetime import stop_with_supervisor
 
 _FIRST = ("demo", "init", "check", "serve", "assess", "status", "show", "retry")
 
@@ -46,6 +47,7 @@ def build_app(wanted: str | None = None) -> typer.Typer:
 
 
 def main() -> None:
+    stop_with_supervisor()
     try:
         build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="boneage")
     except NodeError as error:

@@ -1,5 +1,5 @@
 """The ledger: the one true record of every image, result and delivery."""
 
-from boneage.node.ledger.database import Ledger, LedgerError
+from boneage.node.ledger.database import OUTAGES, Ledger, LedgerError
 
-__all__ = ["Ledger", "LedgerError"]
+__all__ = ["OUTAGES", "Ledger", "LedgerError"]

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 from sqlalchemy.orm import Session
 
 from boneage.node.errors import NodeError
@@ -27,6 +28,10 @@ class LedgerError(NodeError):
 
 class LedgerUnreachableError(LedgerError):
     """The database does not answer just now."""
+
+
+OUTAGES = (OSError, OperationalError, InterfaceError, PoolTimeoutError, LedgerUnreachableError)
+"""What a database that is down, or a disk that is full, raises. None of it is an image's fault."""
 
 
 class Ledger:

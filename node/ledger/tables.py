@@ -6,15 +6,31 @@ Times are seconds since the epoch, on the database's clock.
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Double, Enum, ForeignKey, Index, Integer, LargeBinary, MetaData, Text, text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Double,
+    Enum,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Text,
+    literal_column,
+    text,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from boneage.inference.refusal import Outcome
 from boneage.node.ledger.clock import now
-from boneage.node.settings import Form
+from boneage.node.reports.forms import Form
 
 LIVE = 0
 BACKFILL = 10
+PRIORITIES = (LIVE, BACKFILL)
+
+DUPLICATE = "duplicate"
 
 
 class JobState(StrEnum):
@@ -26,8 +42,10 @@ class JobState(StrEnum):
 class Standing(StrEnum):
     CURRENT = "current"
     REPLACED = "replaced"
-    MISFILED = "misfiled"
-    """The image came again under another patient."""
+    WITHDRAWN = "withdrawn"
+    """The image came again under another patient, or corrected into one that is not for us."""
+    TRIAL = "trial"
+    """Of a file that was uploaded to try. It is in no child's history."""
 
 
 class DeliveryState(StrEnum):
@@ -62,6 +80,7 @@ class ImageRow(Base):
     __tablename__ = "images"
     __table_args__ = (
         _partial("ix_images_open", "priority", "id", where="state = 'open'"),
+        _partial("ix_images_leased", "study_uid", where="leased_to IS NOT NULL"),
         _partial("ix_images_spooled", "spool_name", where="spool_name IS NOT NULL"),
         _partial("ix_images_unwanted", "finished_at", where="outcome = 'ignored'"),
         {"sqlite_autoincrement": True},
@@ -87,14 +106,18 @@ class ImageRow(Base):
     study_date: Mapped[str] = mapped_column(default="")
     description: Mapped[str] = mapped_column(default="")
     scanner: Mapped[str] = mapped_column(default="")
-    header: Mapped[bytes | None] = mapped_column(deferred=True)
-    """What a report needs of the source's header. It outlives the pixels."""
-    fingerprint: Mapped[bytes | None] = mapped_column(deferred=True)
+    header: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
+    """The `SourceHeader`."""
+    fingerprint: Mapped[bytes | None]
 
     state: Mapped[JobState] = mapped_column(default=JobState.OPEN)
     priority: Mapped[int] = mapped_column(default=LIVE)
     """Lower goes first."""
     send_reports: Mapped[bool] = mapped_column(default=True)
+    trial: Mapped[bool] = mapped_column(default=False)
+    amendment: Mapped[dict[str, Any] | None]
+    """A reader's change of sex, until a worker has assessed the image again."""
+    queued_at: Mapped[float] = mapped_column(default=now())
     due_at: Mapped[float] = mapped_column(default=0.0)
     """The end of the lease, before which no other worker may claim the job."""
     leased_to: Mapped[str | None]
@@ -109,6 +132,8 @@ class ImageRow(Base):
     """That of the latest result. A repeat of an earlier image is ignored, with the reason `duplicate`."""
     reason: Mapped[str | None]
     message: Mapped[str | None]
+    repeats_id: Mapped[int | None]
+    """For a duplicate, the image that has the result."""
 
     results: Mapped[list["ResultRow"]] = relationship(back_populates="image", order_by="ResultRow.id")
 
@@ -151,7 +176,6 @@ class ObjectRow(Base):
     form: Mapped[Form]
     sop_class_uid: Mapped[str]
     sop_instance_uid: Mapped[str] = mapped_column(index=True)
-    series_uid: Mapped[str]
     content: Mapped[bytes | None] = mapped_column(deferred=True)
     """An SR, as a DICOM file."""
     spool_name: Mapped[str | None]
@@ -163,7 +187,9 @@ class ObjectRow(Base):
 
 class DeliveryRow(Base):
     __tablename__ = "deliveries"
-    __table_args__ = (_partial("ix_deliveries_pending", "destination", "priority", "id", where="state = 'pending'"),)
+    __table_args__ = (
+        _partial("ix_deliveries_pending", "destination", "priority", "due_at", "id", where="state = 'pending'"),
+    )
 
     id: Mapped[int] = mapped_column(primary_key=True)
     object_id: Mapped[int] = mapped_column(ForeignKey("objects.id"), index=True)
@@ -213,3 +239,10 @@ class TallyRow(Base):
     outcome: Mapped[Outcome] = mapped_column(primary_key=True)
     reason: Mapped[str] = mapped_column(primary_key=True)
     images: Mapped[int]
+    counted_at: Mapped[float] = mapped_column(default=now())
+
+
+# Spelt out, since a planner uses a partial index only for a literal, never for a bound value.
+IS_OPEN = ImageRow.state == literal_column("'open'")
+IS_IGNORED = ImageRow.outcome == literal_column("'ignored'")
+IS_PENDING = DeliveryRow.state == literal_column("'pending'")

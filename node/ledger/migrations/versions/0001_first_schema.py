@@ -34,11 +34,14 @@ def upgrade() -> None:
         sa.Column("study_date", sa.Text(), nullable=False),
         sa.Column("description", sa.Text(), nullable=False),
         sa.Column("scanner", sa.Text(), nullable=False),
-        sa.Column("header", sa.LargeBinary()),
+        sa.Column("header", sa.JSON()),
         sa.Column("fingerprint", sa.LargeBinary()),
         sa.Column("state", sa.String(32), nullable=False),
         sa.Column("priority", WHOLE, nullable=False),
         sa.Column("send_reports", sa.Boolean(), nullable=False),
+        sa.Column("trial", sa.Boolean(), nullable=False),
+        sa.Column("amendment", sa.JSON()),
+        sa.Column("queued_at", sa.Double(), nullable=False),
         sa.Column("due_at", sa.Double(), nullable=False),
         sa.Column("leased_to", sa.Text()),
         sa.Column("attempt", WHOLE, nullable=False),
@@ -48,10 +51,12 @@ def upgrade() -> None:
         sa.Column("outcome", sa.String(32)),
         sa.Column("reason", sa.Text()),
         sa.Column("message", sa.Text()),
+        sa.Column("repeats_id", WHOLE),
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
     op.create_index("ix_images_accession_number", "images", ["accession_number"])
+    _partial_index("ix_images_leased", "images", ["study_uid"], "leased_to IS NOT NULL")
     _partial_index("ix_images_open", "images", ["priority", "id"], "state = 'open'")
     op.create_index("ix_images_patient_id", "images", ["patient_id"])
     op.create_index("ix_images_received_at", "images", ["received_at"])
@@ -72,6 +77,7 @@ def upgrade() -> None:
         sa.Column("outcome", sa.String(32), nullable=False),
         sa.Column("reason", sa.Text(), nullable=False),
         sa.Column("images", WHOLE, nullable=False),
+        sa.Column("counted_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("outcome", "reason"),
     )
     op.create_table(
@@ -120,7 +126,6 @@ def upgrade() -> None:
         sa.Column("form", sa.String(32), nullable=False),
         sa.Column("sop_class_uid", sa.Text(), nullable=False),
         sa.Column("sop_instance_uid", sa.Text(), nullable=False),
-        sa.Column("series_uid", sa.Text(), nullable=False),
         sa.Column("content", sa.LargeBinary()),
         sa.Column("spool_name", sa.Text()),
         sa.ForeignKeyConstraint(
@@ -152,4 +157,6 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("ix_deliveries_object_id", "deliveries", ["object_id"])
-    _partial_index("ix_deliveries_pending", "deliveries", ["destination", "priority", "id"], "state = 'pending'")
+    _partial_index(
+        "ix_deliveries_pending", "deliveries", ["destination", "priority", "due_at", "id"], "state = 'pending'"
+    )

@@ -1,0 +1,43 @@
+"""The start that the listener, the worker and the sender share."""
+
+import logging
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from boneage.node.cli._options import read_settings
+
+if TYPE_CHECKING:
+    from boneage.node.node import Node
+
+HealthPort = Annotated[int | None, typer.Option(help="Serve /health and /metrics on this port.", min=1, max=65535)]
+HealthHost = Annotated[str, typer.Option(help="The address for --health-port.")]
+
+_PATIENCE_SECONDS = 30
+
+
+def start(role: str, config: Path | None, health_host: str, health_port: int | None) -> "Node":
+    from boneage.node import logs
+    from boneage.node.heartbeat import Role
+    from boneage.node.ledger.database import LedgerUnreachableError
+    from boneage.node.node import Node
+
+    settings = read_settings(config)
+    logs.configure(settings, role)
+    deadline = time.monotonic() + _PATIENCE_SECONDS  # after a reboot, PostgreSQL may be starting as well
+    while True:
+        try:
+            node = Node.open(settings)
+            break
+        except LedgerUnreachableError as error:
+            if settings.ledger.url is None or time.monotonic() > deadline:
+                raise
+            logging.getLogger(__name__).warning("%s", logs.describe(error))
+            time.sleep(1)
+    if health_port:
+        from boneage.node.probes import serve_probes
+
+        serve_probes(node, Role(role), health_host, health_port)
+    return node

@@ -1,0 +1,1 @@
+"""Sending: stored objects to each destination, until it confirms them."""

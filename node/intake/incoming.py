@@ -1,0 +1,105 @@
+"""Streams each C-STORE's data set into the spool as it arrives, so that memory does not grow with the image."""
+
+import errno
+import os
+import time
+from collections.abc import Callable
+from io import BytesIO
+from typing import Any
+
+from pydicom.filewriter import write_file_meta_info
+from pydicom.uid import UID
+from pynetdicom.association import Association
+from pynetdicom.dimse import DIMSEServiceProvider
+from pynetdicom.dimse_messages import DIMSEMessage
+from pynetdicom.dsutils import create_file_meta
+from pynetdicom.pdu_primitives import P_DATA
+
+from boneage.node.intake.admit import NotAdmittedError
+from boneage.node.node import Node
+from boneage.node.spool import Draft
+
+_LONGEST_COMMAND_BYTES = 1 << 16
+_MOST_UNANSWERED = 16
+
+
+class Arrival(BytesIO):
+    """Stands in for pynetdicom's buffer. After a failure it drains the rest, so that the sender can be told why."""
+
+    def __init__(self, node: Node, preamble: Callable[[], bytes]) -> None:
+        super().__init__()
+        self.started_at = time.perf_counter()
+        self._node = node
+        self._preamble = preamble
+        self._draft: Draft | None = None
+        self._failure: Exception | None = None
+
+    def write(self, fragment: Any) -> int:
+        limits = self._node.settings.listener
+        if self._failure is None:
+            try:
+                if self._draft is None:
+                    if self._node.spool.free_bytes() < limits.min_free_mb << 20:
+                        raise OSError(errno.ENOSPC, f"{os.strerror(errno.ENOSPC)} (under listener.min_free_mb)")
+                    self._draft = self._node.spool.begin()
+                    self._draft.write(self._preamble())
+                if self._draft.size_bytes + len(fragment) > limits.max_image_mb << 20:
+                    raise NotAdmittedError(f"The object is past the limit of {limits.max_image_mb} MB.")
+                self._draft.write(fragment)
+            except (OSError, NotAdmittedError) as error:
+                self._failure = error.with_traceback(None)
+                self.discard()
+        return len(fragment)
+
+    def draft(self) -> Draft:
+        """The whole file, or else what went wrong with it is raised."""
+        if self._failure or self._draft is None:
+            raise self._failure or NotAdmittedError("The request has no data set.")
+        return self._draft
+
+    def discard(self) -> None:
+        if self._draft:
+            self._draft.close()
+
+
+class SpoolingProvider(DIMSEServiceProvider):
+    def __init__(self, association: Association, node: Node) -> None:
+        super().__init__(association)
+        self._node = node
+        self.arrivals: list[Arrival] = []
+        """Those begun and not yet answered."""
+
+    def receive_primitive(self, primitive: P_DATA) -> None:
+        if self.message is None:
+            self.message = DIMSEMessage()
+            self.message.data_set = Arrival(self._node, self._preamble)
+            self.arrivals.append(self.message.data_set)
+        command = self.message.encoded_command_set
+        if command.tell() > _LONGEST_COMMAND_BYTES or len(self.arrivals) > _MOST_UNANSWERED:
+            self.dul.event_queue.put("Evt19")  # PS3.8 9.2: an invalid PDU, which aborts the association
+            return
+        super().receive_primitive(primitive)
+
+    def send_msg(self, primitive: Any, context_id: int) -> None:
+        super().send_msg(primitive, context_id)
+        if self.arrivals:
+            self.arrivals.pop(0).discard()
+
+    def discard_all(self) -> None:
+        while self.arrivals:
+            self.arrivals.pop().discard()
+
+    def _preamble(self) -> bytes:
+        assert self.message is not None
+        contexts = (each for each in self.assoc.accepted_contexts if each.context_id == self.message.context_id)
+        if (context := next(contexts, None)) is None:
+            raise NotAdmittedError("The data set came without its command.")
+        file = BytesIO()
+        file.write(bytes(128) + b"DICM")
+        meta = create_file_meta(
+            sop_class_uid=UID(str(context.abstract_syntax)),
+            sop_instance_uid=self.message.command_set.get("AffectedSOPInstanceUID") or UID("0"),
+            transfer_syntax=context.transfer_syntax[0],
+        )
+        write_file_meta_info(file, meta)  # type: ignore[arg-type]
+        return file.getvalue()

@@ -1,0 +1,118 @@
+"""Each object's way to each destination."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy import ColumnElement, bindparam, exists, select, update
+from sqlalchemy.orm import Session, aliased
+
+from boneage.inference.refusal import Outcome
+from boneage.node.ledger.clock import now
+from boneage.node.ledger.objects import IS_WRITTEN
+from boneage.node.ledger.tables import (
+    IS_PENDING,
+    PRIORITIES,
+    DeliveryRow,
+    DeliveryState,
+    ImageRow,
+    ObjectRow,
+    ResultRow,
+)
+from boneage.node.reports.forms import Form
+
+
+@dataclass(frozen=True)
+class Parcel:
+    delivery_id: int
+    attempts: int
+    image_id: int
+    form: Form
+    spool_name: str | None
+    content: bytes | None = field(repr=False)
+
+
+_sibling = aliased(ImageRow)
+_STUDY_UNDECIDED = exists().where(_sibling.study_uid == ImageRow.study_uid, _sibling.outcome.is_(None))
+_IS_DUE = IS_PENDING & (DeliveryRow.due_at <= now())
+_NEXT = (
+    select(DeliveryRow.id, DeliveryRow.attempts, ImageRow.id, ObjectRow.form, ObjectRow.spool_name, ObjectRow.content)
+    .join(DeliveryRow.object)
+    .join(ObjectRow.result)
+    .join(ResultRow.image)
+    .where(_IS_DUE, DeliveryRow.destination == bindparam("destination"), DeliveryRow.priority.in_(PRIORITIES))
+    # A refusal waits while another image of its study may yet get an age.
+    .where(IS_WRITTEN, (ResultRow.outcome == Outcome.ASSESSED) | ~_STUDY_UNDECIDED)
+    .order_by(DeliveryRow.priority, DeliveryRow.due_at, DeliveryRow.id)
+    .limit(1)
+)
+
+
+def next_due(session: Session, destination: str) -> Parcel | None:
+    row = session.connection().execute(_NEXT, {"destination": destination}).first()
+    return Parcel(*row) if row else None
+
+
+def claim(session: Session, parcel: Parcel, sender: str, lease_seconds: float) -> bool:
+    """False if another sender was first, or the object has just been replaced."""
+    lease = {"leased_to": sender, "due_at": now() + lease_seconds, "attempts": DeliveryRow.attempts + 1}
+    return _update(session, lease, DeliveryRow.id == parcel.delivery_id, _IS_DUE) == 1
+
+
+def renew(session: Session, sender: str, delivery_ids: Collection[int], lease_seconds: float) -> None:
+    if delivery_ids:
+        held = DeliveryRow.id.in_(delivery_ids), DeliveryRow.leased_to == sender
+        _update(session, {"due_at": now() + lease_seconds}, *held)
+
+
+def confirm(session: Session, parcel: Parcel) -> None:
+    """It holds even for a delivery that was cancelled in flight: the destination has the object."""
+    sent = {"state": DeliveryState.SENT, "sent_at": now(), "leased_to": None, "last_error": None}
+    _update(session, sent, DeliveryRow.id == parcel.delivery_id)
+
+
+def postpone(session: Session, parcel: Parcel, sender: str, error: str, seconds: float) -> None:
+    later = {"due_at": now() + seconds, "leased_to": None, "last_error": error}
+    _update(session, later, DeliveryRow.id == parcel.delivery_id, DeliveryRow.leased_to == sender, IS_PENDING)
+
+
+def postpone_all(session: Session, destination: str, error: str, seconds: float, form: Form | None = None) -> None:
+    """For a failure that every due object, or every one of a form, would meet alike."""
+    later = {"due_at": now() + seconds, "leased_to": None, "last_error": error, "attempts": DeliveryRow.attempts + 1}
+    of_form = [DeliveryRow.object.has(ObjectRow.form == form)] if form else []
+    _update(session, later, _IS_DUE, DeliveryRow.destination == destination, *of_form)
+
+
+def retry(session: Session, image_id: int | None = None, destination: str | None = None) -> int:
+    """Make the failed deliveries due now, and count them."""
+    failed = DeliveryRow.last_error.is_not(None), DeliveryRow.leased_to.is_(None)
+    return _update(session, {"due_at": 0}, IS_PENDING, *failed, *_chosen(image_id, destination))
+
+
+def give_up(session: Session, why: str, image_id: int | None = None, destination: str | None = None) -> int:
+    return _update(session, _cancelled(why), IS_PENDING, *_chosen(image_id, destination))
+
+
+def cancel(session: Session, why: str, objects: ColumnElement[bool]) -> None:
+    chosen = DeliveryRow.object_id.in_(select(ObjectRow.id).where(objects))
+    _update(session, _cancelled(why), DeliveryRow.state == DeliveryState.PENDING, chosen)
+
+
+def cancel_undrawn(session: Session, why: str, image_id: int) -> None:
+    cancel(session, why, ~IS_WRITTEN & ObjectRow.result.has(ResultRow.image_id == image_id))
+
+
+def _cancelled(why: str) -> dict[str, Any]:
+    return {"state": DeliveryState.CANCELLED, "last_error": why}
+
+
+def _chosen(image_id: int | None, destination: str | None) -> list[ColumnElement[bool]]:
+    conditions = [] if destination is None else [DeliveryRow.destination == destination]
+    if image_id is not None:
+        objects = select(ObjectRow.id).join(ObjectRow.result).where(ResultRow.image_id == image_id)
+        conditions.append(DeliveryRow.object_id.in_(objects))
+    return conditions
+
+
+def _update(session: Session, values: dict[str, Any], *conditions: ColumnElement[bool]) -> int:
+    return session.connection().execute(update(DeliveryRow).where(*conditions).values(values)).rowcount

@@ -1,0 +1,41 @@
+"""Stored results, and a child's history."""
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from boneage.inference.refusal import Outcome
+from boneage.node.ledger.tables import ImageRow, ResultRow, Standing
+from boneage.node.reports.result import Result
+
+_LONGEST_HISTORY = 50
+
+STANDING = (Standing.CURRENT, Standing.TRIAL)
+
+
+def load(row: ResultRow) -> Result:
+    return Result.model_validate(row.document)
+
+
+def standing_result(session: Session, image_id: int) -> ResultRow | None:
+    """The image's one result that nothing has replaced."""
+    return session.scalar(select(ResultRow).where(ResultRow.image_id == image_id, ResultRow.standing.in_(STANDING)))
+
+
+def history(session: Session, patient_id: str, before: str | None = None) -> list[Result]:
+    """The latest ages that stand under this patient ID, from studies before an ISO date if one is given.
+
+    `Result.compose` picks those that are surely of one child.
+    """
+    if not patient_id:
+        return []
+    documents = (
+        select(ResultRow.document)
+        .join(ResultRow.image)
+        .where(ImageRow.patient_id == patient_id)
+        .where(ResultRow.standing == Standing.CURRENT, ResultRow.outcome == Outcome.ASSESSED)
+        .order_by(ImageRow.study_date.desc(), ResultRow.id.desc())
+        .limit(_LONGEST_HISTORY)
+    )
+    if before is not None:
+        documents = documents.where(ImageRow.study_date < before)
+    return [Result.model_validate(document) for document in session.scalars(documents)]

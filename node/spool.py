@@ -1,0 +1,98 @@
+"""The folder that holds every file with pixels. Names are random, so no path is ever built from header text."""
+
+import fcntl
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+
+class Spool:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.incoming = folder / "incoming"
+        if not self.incoming.is_dir():
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for shard in self._shards():
+                shard.mkdir(mode=0o700, exist_ok=True)
+            _sync_folder(folder)
+            _sync_folder(folder.parent)
+            self.incoming.mkdir(mode=0o700, exist_ok=True)
+
+    def _shards(self) -> list[Path]:
+        return [self.folder / f"{number:02x}" for number in range(256)]
+
+    def path(self, name: str) -> Path:
+        return self.folder / name[:2] / name
+
+    def begin(self) -> "Draft":
+        return Draft(self)
+
+    def store(self, content: bytes) -> str:
+        with self.begin() as draft:
+            draft.write(content)
+            return draft.keep()
+
+    def remove(self, name: str) -> None:
+        self.path(name).unlink(missing_ok=True)
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self.folder).free
+
+    def files(self) -> Iterator[list[Path]]:
+        """Every kept file, a subfolder at a time."""
+        return (list(shard.iterdir()) for shard in self._shards())
+
+    def remove_abandoned_drafts(self) -> None:
+        """A draft's writer holds its lock, which the kernel frees when the writer dies."""
+        for path in self.incoming.iterdir():
+            with suppress(OSError), path.open("r+b") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if path.stat().st_size or path.stat().st_mtime < time.time() - 60:  # else it may be a moment old
+                    path.unlink()
+
+
+class Draft:
+    """A file on its way into the spool. It vanishes on closing, unless it was kept."""
+
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+        self._name = f"{secrets.token_hex(16)}.dcm"
+        self.path = spool.incoming / self._name
+        self.size_bytes = 0
+        self._file = os.fdopen(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
+        fcntl.flock(self._file, fcntl.LOCK_EX)
+
+    def write(self, content: bytes | bytearray | memoryview) -> None:
+        self.size_bytes += self._file.write(content)
+        self._file.flush()
+
+    def keep(self) -> str:
+        """Make the file durable, and return its name."""
+        os.fsync(self._file.fileno())
+        kept = self.path.rename(self._spool.path(self._name))
+        _sync_folder(kept.parent)
+        return self._name
+
+    def close(self) -> None:
+        self.path.unlink(missing_ok=True)
+        with suppress(OSError):  # a full disk, which write() has reported
+            self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

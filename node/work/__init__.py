@@ -1,0 +1,1 @@
+"""Working: from a queued image to its result and report objects."""

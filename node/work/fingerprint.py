@@ -1,0 +1,37 @@
+"""Tells whether two files show the same exposure, even after a PACS has recompressed one of them."""
+
+import hashlib
+import struct
+import zlib
+
+import cv2
+import numpy as np
+
+from boneage.inference.radiograph import Radiograph
+
+_HEAD = struct.Struct("<16sIII")
+_SKETCH_PX = 16
+_LEVELS_PER_SD = 32
+_RECOMPRESSION_LEVELS = 3
+
+
+def fingerprint(radiograph: Radiograph, transfer_syntax: str) -> bytes:
+    pixels = np.ascontiguousarray(radiograph.pixels)
+    # Reducing by a whole factor first takes OpenCV's fast path.
+    rows, columns = (max(side // 4, 1) for side in pixels.shape)
+    quarter = cv2.resize(pixels[: 4 * rows, : 4 * columns], (columns, rows), interpolation=cv2.INTER_AREA)
+    small = cv2.resize(quarter.astype(np.float32), (_SKETCH_PX, _SKETCH_PX), interpolation=cv2.INTER_AREA)
+    sketch = (_LEVELS_PER_SD * (small - small.mean()) / (small.std() or 1)).round().clip(-127, 127).astype(np.int8)
+    digest = hashlib.sha256(pixels.data).digest()
+    return (
+        _HEAD.pack(digest, radiograph.rows, radiograph.columns, zlib.crc32(transfer_syntax.encode())) + sketch.tobytes()
+    )
+
+
+def same_pixels(ours: bytes, theirs: bytes) -> bool:
+    """In one transfer syntax they must be equal. Across two, decoders and lossy codecs differ a little."""
+    (our_digest, *our_size, our_syntax), (digest, *size, syntax) = _HEAD.unpack_from(ours), _HEAD.unpack_from(theirs)
+    if our_digest == digest or our_syntax == syntax or our_size != size:
+        return our_digest == digest
+    first, second = (np.frombuffer(each, np.int8, offset=_HEAD.size).astype(int) for each in (ours, theirs))
+    return bool(np.abs(first - second).max() <= _RECOMPRESSION_LEVELS)

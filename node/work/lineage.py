@@ -1,0 +1,87 @@
+"""How an image stands to those of its study that came before: new, a repeat, or a correction."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from boneage.inference.radiograph import Sex
+from boneage.inference.refusal import Outcome, Reason
+from boneage.node.ledger import results
+from boneage.node.ledger.tables import DUPLICATE, ImageRow, ResultRow, Standing
+from boneage.node.reports.header import SourceHeader
+from boneage.node.reports.result import Amendment, Result
+from boneage.node.work.fingerprint import same_pixels
+
+
+@dataclass(frozen=True)
+class Lineage:
+    repeats_id: int | None = None
+    """The image that already has this one's result."""
+    superseded_ids: tuple[int, ...] = ()
+    """The results that this image's will put aside."""
+    predecessor: Result | None = None
+    """The last of them, if it is the same patient's."""
+    predecessor_sent: bool = False
+
+
+def trace(session: Session, image: ImageRow, fingerprint: bytes | None) -> Lineage:
+    if image.trial:
+        return Lineage()
+    standing = (ResultRow.image_id == ImageRow.id) & (ResultRow.standing == Standing.CURRENT)
+    others = session.execute(
+        select(ImageRow, ResultRow)
+        .outerjoin(ResultRow, standing)
+        .where(ImageRow.study_uid == image.study_uid, ImageRow.id != image.id, ~ImageRow.trial)
+        .where(ResultRow.id.is_not(None) | ((ImageRow.reason == DUPLICATE) & (ImageRow.id > image.id)))
+        .order_by(ImageRow.id)
+    )
+    superseded = []
+    for other, result in others.all():
+        same_uid = other.sop_instance_uid == image.sop_instance_uid
+        readable = fingerprint is not None and other.fingerprint is not None
+        if not (same_pixels(fingerprint, other.fingerprint) if fingerprint and other.fingerprint else same_uid):
+            continue
+        corrected = _demographics(other) != _demographics(image)
+        if not (corrected or same_uid):
+            continue
+        served = other.send_reports or not image.send_reports
+        if other.id > image.id and (corrected or result is None) and served:
+            return Lineage(repeats_id=other.repeats_id or other.id)  # overtaken by a later word on the same image
+        if result is None:
+            continue
+        # Damaged before and whole now, or a failure that deserves another try.
+        mended = result.outcome is Outcome.REFUSED and fingerprint and (not readable or other.reason == Reason.FAILED)
+        if not corrected and served and not mended:
+            return Lineage(repeats_id=other.id)
+        if image.send_reports or not other.send_reports:  # what was sent gives way only to what will be sent
+            superseded.append((other, result))
+    ours = [pair for pair in superseded if same_patient(pair[0], image)]
+    return Lineage(
+        superseded_ids=tuple(result.id for _, result in superseded),
+        predecessor=results.load(ours[-1][1]) if ours else None,
+        predecessor_sent=bool(ours) and ours[-1][0].send_reports,
+    )
+
+
+def same_patient(one: ImageRow, other: ImageRow) -> bool:
+    return (one.patient_id, one.issuer) == (other.patient_id, other.issuer)
+
+
+def _demographics(image: ImageRow) -> tuple[str, ...]:
+    return image.patient_id, image.issuer, image.birth_date, image.sex
+
+
+def surviving_amendments(predecessor: Result | None, header: SourceHeader) -> list[Amendment]:
+    """What readers entered still holds after a corrected resend, except where the resend corrects that very fact."""
+    if predecessor is None:
+        return []
+    overruled: dict[str, None] = {}
+    if header.sex != predecessor.header.sex and header.sex in Sex.__members__.values():
+        overruled["sex"] = None
+        if predecessor.sex not in (None, header.sex):
+            overruled["bone_age_months"] = None  # it was read in the other sex's atlas
+    if header.birth_date and header.birth_date != predecessor.header.birth_date:
+        overruled["birth_date"] = None
+    kept = (amendment.model_copy(update=overruled) for amendment in predecessor.amendments)
+    return [a for a in kept if (a.bone_age_months, a.sex, a.birth_date, a.height_cm) != (None,) * 4]

@@ -1,0 +1,152 @@
+"""The way of a batch: read, assess, issue the SRs, then draw the pictures."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+
+from boneage.inference.assessment import Assessment
+from boneage.inference.assessor import Assessor
+from boneage.inference.radiograph import Radiograph, Sex
+from boneage.inference.reading import read_file
+from boneage.inference.refusal import Outcome, Reason, Refusal
+from boneage.node.ledger import jobs, objects, results
+from boneage.node.ledger.jobs import Job, LeaseLostError
+from boneage.node.ledger.tables import DUPLICATE, ObjectRow
+from boneage.node.node import Node
+from boneage.node.reports.amendment import Facts
+from boneage.node.reports.forms import render
+from boneage.node.reports.header import SourceHeader
+from boneage.node.reports.result import Amendment, Result
+from boneage.node.work import issue
+from boneage.node.work.fingerprint import fingerprint
+from boneage.node.work.lineage import Lineage, surviving_amendments, trace
+
+log = logging.getLogger(__name__)
+
+_GONE = Refusal(Outcome.REFUSED, Reason.DAMAGED, "The image is no longer kept. Send it again from its source.")
+
+
+@dataclass
+class Case:
+    """A job on its way."""
+
+    job: Job
+    header: SourceHeader
+    image: Radiograph | Refusal
+    fingerprint: bytes | None = None
+    lineage: Lineage = field(default_factory=Lineage)
+    amendments: Sequence[Amendment] = ()
+    earlier: Sequence[Result] = ()
+    needs_result: bool = True
+    """False where only pictures are left to draw."""
+
+    @property
+    def radiograph(self) -> Radiograph | None:
+        return self.image if isinstance(self.image, Radiograph) else None
+
+
+def process(node: Node, assessor: Assessor, batch: Sequence[Job]) -> None:
+    cases = [open_case(node, job) for job in batch]
+    wanted = [case for case in cases if case.needs_result and not case.lineage.repeats_id]
+    radiographs = [case.radiograph for case in wanted if case.radiograph]
+    with _timed("assess", *(case.job for case in wanted if case.radiograph)):
+        assessments = iter(assessor.assess_batch(radiographs) if radiographs else ())
+    for case in wanted:
+        finding = case.image if isinstance(case.image, Refusal) else next(assessments)
+        with suppress(LeaseLostError), _timed("report", case.job):
+            conclude(node, case, finding)
+    for case in cases:
+        with suppress(LeaseLostError):
+            close_case(node, case)
+
+
+def open_case(node: Node, job: Job, instead_of_pixels: Refusal | None = None) -> Case:
+    row = job.image
+    case = Case(job, SourceHeader.model_validate(row.header), instead_of_pixels or _GONE)
+    if row.spool_name and not instead_of_pixels:
+        with _timed("read", job):
+            case.image, dataset = read_file(node.spool.path(row.spool_name), policy=node.policy)
+            if case.radiograph:
+                syntax = dataset.file_meta.get("TransferSyntaxUID", "") if dataset else ""
+                case.fingerprint = fingerprint(case.radiograph, str(syntax))
+    with node.ledger.reading() as session:
+        standing = results.standing_result(session, job.id) if row.outcome else None
+        if row.amendment and standing:
+            amended = results.load(standing)
+            case.lineage = Lineage(superseded_ids=(standing.id,), predecessor=amended, predecessor_sent=True)
+            case.amendments = (*amended.amendments, Amendment.model_validate(row.amendment))
+        elif row.outcome:
+            case.needs_result = False
+        else:
+            case.lineage = trace(session, row, case.fingerprint)
+            case.amendments = surviving_amendments(case.lineage.predecessor, case.header)
+        if case.needs_result:
+            case.earlier = results.history(session, row.patient_id, row.study_date)
+    if radiograph := case.radiograph:
+        stated_sex = Sex(row.sex) if row.sex in Sex.__members__.values() else None
+        case.image = replace(radiograph, sex=Facts(stated_sex, None).after(case.amendments).sex)
+        case.header = case.header.model_copy(update={"rows": radiograph.rows, "columns": radiograph.columns})
+    return case
+
+
+def conclude(node: Node, case: Case, finding: Assessment | Refusal) -> None:
+    """Store the finding. Its SR is on its way when this returns."""
+    row, lineage = case.job.image, case.lineage
+    if isinstance(finding, Refusal) and finding.outcome is Outcome.IGNORED and (row.trial or row.amendment):
+        finding = replace(finding, outcome=Outcome.REFUSED)  # somebody is waiting for this answer
+    prepared = None
+    if finding.outcome is not Outcome.IGNORED:
+        named = lineage.predecessor if lineage.predecessor_sent else None
+        result = Result.compose(case.header, finding, case.earlier, named, case.amendments, node.sd_table)
+        prepared = issue.prepare(
+            node.settings, row, result, finding.features if isinstance(finding, Assessment) else ()
+        )
+    with node.ledger.writing() as session:
+        image = jobs.held(session, case.job)
+        image.fingerprint, image.amendment = case.fingerprint or image.fingerprint, None
+        if prepared:
+            issue.store(session, node.settings, image, prepared, lineage.superseded_ids)
+        elif isinstance(finding, Refusal):
+            issue.supersede(session, image, lineage.superseded_ids, replaced=False)
+            jobs.conclude(session, image, Outcome.IGNORED, finding.reason, finding.message)
+    if prepared and prepared.forms:
+        node.bell.wake_senders()
+    log.info("Image %d %s%s", image.id, image.outcome, f": {image.reason}" if image.reason else "")
+
+
+def close_case(node: Node, case: Case) -> None:
+    """Draw what the image's destinations still wait for, and end the job."""
+    job, repeats_id = case.job, case.lineage.repeats_id
+    with node.ledger.reading() as session:
+        undrawn = [(row.id, row.form, results.load(row.result)) for row in objects.undrawn(session, job.id)]
+    drawn = {}
+    if undrawn:
+        with _timed("draw", job):
+            for object_id, form, result in undrawn:
+                drawn[object_id] = node.spool.store(render(result, form, case.radiograph).data)
+    with node.ledger.writing(durable=bool(drawn)) as session:
+        image = jobs.held(session, job)
+        for object_id, spool_name in drawn.items():
+            session.get_one(ObjectRow, object_id).spool_name = spool_name
+        if repeats_id:
+            image.repeats_id, image.fingerprint = repeats_id, case.fingerprint
+            jobs.conclude(session, image, Outcome.IGNORED, DUPLICATE, f"It repeats image {repeats_id}.")
+            log.info("Image %d repeats image %d", image.id, repeats_id)
+        if not case.needs_result and job.image.amendment:
+            image.amendment = None  # its result was replaced by a resend while it waited
+        if image.amendment or objects.undrawn(session, job.id):  # a reader has corrected it meanwhile
+            jobs.release(image)
+        else:
+            jobs.finish(image, job)
+    if drawn:
+        node.bell.wake_senders()
+
+
+@contextmanager
+def _timed(stage: str, *timed_jobs: Job) -> Iterator[None]:
+    started = time.perf_counter()
+    yield
+    for job in timed_jobs:
+        job.timings[stage] = round(time.perf_counter() - started, 4)

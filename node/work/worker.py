@@ -1,0 +1,153 @@
+"""A Celery worker with one task: take whatever the ledger has due."""
+
+import faulthandler
+import gc
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from celery.worker import state
+from sqlalchemy.orm import Session
+
+from boneage.inference.engines import EngineError
+from boneage.node.broker.app import WORK_TASK
+from boneage.node.heartbeat import Role, heartbeat, repeating
+from boneage.node.ledger import OUTAGES, jobs
+from boneage.node.ledger.jobs import Job, LeaseLostError
+from boneage.node.lifetime import on_termination
+from boneage.node.logs import describe
+from boneage.node.node import Node
+from boneage.node.reports.forms import warm_up
+from boneage.node.work import engine, pipeline, quarantine
+from boneage.node.work.issue import OvertakenError, wanted_forms
+
+log = logging.getLogger(__name__)
+
+_TIMER_SECONDS = 1
+_OUTAGE_PAUSE_SECONDS = 3
+_DEAF_SECONDS = 45
+
+
+def run_worker(node: Node) -> int:
+    """Work until SIGTERM, and return the exit status."""
+    worker = Worker(node)
+    app = node.bell.app
+    app.task(name=WORK_TASK, shared=False, lazy=False)(lambda: worker.drain())
+    for name in ("celery", "kombu"):  # the bell says once that the broker is down, and these would on every try
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    # The solo pool never forks, which CUDA would not survive.
+    controller = app.WorkController(pool="solo", without_mingle=True, without_gossip=True, without_heartbeat=True)
+    on_termination(worker.stop)
+    gc.freeze()
+    with heartbeat(node, Role.WORKER, worker.describe, worker.renew), repeating(worker.ring, _TIMER_SECONDS, "timer"):
+        log.info("Working with %s", worker.describe())
+        controller.start()
+    return int(controller.exitcode or 0)
+
+
+class Worker:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self.assessor = engine.open_assessor(node)
+        _ = node.sd_table  # a fault in it must stop the worker now, and not fail each image
+        warm_up(tuple(wanted_forms(node.settings)))
+        self._stopping = threading.Event()
+        self._in_hand: Sequence[Job] = ()
+        self._draining = False
+        self._unanswered_since: float | None = None
+
+    def describe(self) -> str:
+        return f"model {self.assessor.model_id} on {self.assessor.engine_name}"
+
+    def stop(self, status: int = 0) -> None:
+        """The batch in hand is finished first."""
+        self._stopping.set()
+        state.should_stop = status
+        self._node.bell.wake_workers()
+
+    def renew(self, session: Session) -> None:
+        image_ids = [job.id for job in self._in_hand]
+        jobs.renew(session, self._node.name, image_ids, self._node.settings.ledger.lease_seconds)
+
+    def ring(self) -> None:
+        """For jobs whose wake-up was lost, or whose lease or pause has run out."""
+        if self._draining or not self._any_due() or not self._node.bell.wake_workers():
+            self._unanswered_since = None
+        elif self._unanswered_since is None:
+            self._unanswered_since = time.monotonic()
+        elif time.monotonic() > self._unanswered_since + _DEAF_SECONDS:
+            log.critical("Jobs are due and the broker takes messages, but none arrives. Restarting.")
+            os._exit(1)
+
+    def drain(self) -> None:
+        self._draining, self._unanswered_since = True, None
+        try:
+            while not self._stopping.is_set() and self._any_due() and (batch := self._claim()):
+                self._in_hand = batch
+                self._work(batch)
+        except OUTAGES as error:
+            log.warning("Cannot use the ledger: %s", describe(error))
+        except Exception:
+            log.exception("Cannot take work")
+        finally:
+            self._draining, self._in_hand = False, ()
+
+    def _any_due(self) -> bool:
+        with self._node.ledger.reading() as session:
+            return jobs.any_due(session)
+
+    def _claim(self) -> list[Job]:
+        settings = self._node.settings
+        with self._node.ledger.writing(durable=False) as session:
+            return jobs.claim(session, self._node.name, settings.worker.batch_size, settings.ledger.lease_seconds)
+
+    def _work(self, batch: Sequence[Job]) -> None:
+        numbers = ", ".join(str(job.id) for job in batch)
+        try:
+            if batch[0].image.mishaps < quarantine.SUSPECT_AFTER_MISHAPS:
+                with _watchdog(self._node.settings.worker.timeout_seconds):
+                    pipeline.process(self._node, self.assessor, batch)
+            elif (
+                quarantine.try_alone(self._node, self.assessor, batch[0], self._stopping)
+                is quarantine.Verdict.UNDECIDED
+            ):
+                self._release(batch, _OUTAGE_PAUSE_SECONDS)
+        except (OvertakenError, LeaseLostError):
+            self._release(batch)
+        except OUTAGES as error:
+            log.warning("Image %s must wait: %s", numbers, describe(error))
+            # Alone next time, since one missing file must not hold up the rest of its batch for ever.
+            self._release(batch, _OUTAGE_PAUSE_SECONDS, mishap=len(batch) > 1)
+        except Exception:
+            log.exception("Image %s failed, and will be tried again", numbers)
+            sound = self._engine_is_sound()
+            self._release(batch, mishap=sound)
+            if not sound:
+                self.stop(status=1)
+
+    def _engine_is_sound(self) -> bool:
+        try:
+            with _watchdog(self._node.settings.worker.timeout_seconds):
+                self.assessor.prove()
+        except EngineError as error:
+            log.critical("The engine fails its probe, so the worker stops: %s", error)
+            return False
+        return True
+
+    def _release(self, batch: Sequence[Job], after_seconds: float = 0, mishap: bool = False) -> None:
+        for job in batch:
+            with suppress(LeaseLostError), self._node.ledger.writing(durable=False) as session:
+                jobs.release(jobs.held(session, job), after_seconds, mishap)
+
+
+@contextmanager
+def _watchdog(seconds: float) -> Iterator[None]:
+    """Ends the process, printing where it was stuck. It needs no GIL, so it fires inside a decoder too."""
+    faulthandler.dump_traceback_later(seconds, exit=True, file=2)
+    try:
+        yield
+    finally:
+        faulthandler.cancel_dump_traceback_later()
