@@ -1,40 +1,16 @@
 """A frame's bytes to its samples."""
 
 import struct
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from boneage.inference.reading import limits
-from boneage.inference.reading.limits import damaged, unsupported
-from boneage.inference.reading.syntaxes import Codec
-
-Samples = NDArray[np.integer[Any]]
+from boneage.inference.reading import jpeg, jpeg_2000, limits
+from boneage.inference.reading.layout import Layout, Samples
+from boneage.inference.reading.limits import damaged
+from boneage.inference.reading.syntaxes import CODECS, LOSSY, Codec
 
 _ITEM, _SEQUENCE_END = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
 _END_OF_IMAGE = b"\xff\xd9"
-_START_OF_FRAME = {0xC0, 0xC1, 0xC2, 0xC3, 0xC9, 0xCA, 0xCB, 0xF7}
-
-
-@dataclass(frozen=True)
-class Layout:
-    """The Image Pixel module, PS3.3 C.7.6.3."""
-
-    rows: int
-    columns: int
-    samples: int
-    bits_allocated: int
-    bits_stored: int
-    high_bit: int
-    signed: bool
-    planar: bool
-    photometric: str
-
-    @property
-    def dtype(self) -> np.dtype[np.unsignedinteger[Any]]:
-        return np.dtype(f"<u{self.bits_allocated // 8}")
 
 
 def native(data: bytes, layout: Layout, *, big_endian: bool, vr: str | None) -> Samples:
@@ -65,26 +41,18 @@ def _shaped(samples: Samples, layout: Layout, planar: bool) -> Samples:
     return samples.reshape(layout.rows, layout.columns, 3)
 
 
-def encapsulated(data: bytes, layout: Layout, codec: Codec) -> Samples:
-    """The JPEG 2000 family may come back at a half, a quarter or an eighth of the size."""
-    import imagecodecs
+def encapsulated(data: bytes, layout: Layout, syntax: str) -> Samples:
+    """JPEG 2000 may come back shrunk already."""
+    samples = _decode(_frame(data), layout, CODECS[syntax])
+    return layout.clipped(samples) if syntax in LOSSY else samples
 
-    frame = _frame(data)
+
+def _decode(frame: bytes, layout: Layout, codec: Codec) -> Samples:
     if codec is Codec.RLE:
         return _rle(frame, layout)
-    # libjpeg and OpenJPH decode a stream that is cut short without complaint.
     if _END_OF_IMAGE not in frame.rstrip(b"\0")[-16:]:
         raise damaged("its compressed pixels are cut short")
-    if codec in (Codec.JPEG_2000, Codec.HTJ2K):
-        return _jpeg_2000(frame, layout, codec)
-    _check_size(layout, *_jpeg_size(frame))
-    if codec is Codec.JPEG_LS:
-        decoded = imagecodecs.jpegls_decode(frame)
-        return decoded if decoded.shape[0] == layout.rows else _shaped(decoded, layout, planar=True)
-    if layout.samples == 1:
-        return imagecodecs.jpeg8_decode(frame)
-    # The header, not the stream, says which colour space the samples are in (PS3.5 8.2.1), so they stay as they are.
-    return imagecodecs.jpeg8_decode(frame, colorspace="RGB", outcolorspace="RGB")
+    return jpeg_2000.decode(frame, layout) if codec is Codec.JPEG_2000 else jpeg.decode(frame, layout)
 
 
 def _frame(data: bytes) -> bytes:
@@ -102,12 +70,6 @@ def _frame(data: bytes) -> bytes:
     return b"".join(fragments[1:])
 
 
-def _check_size(layout: Layout, rows: int, columns: int, samples: int) -> None:
-    """A codec allocates what its own stream asks for, whatever the header's size was checked against."""
-    if (rows, columns, samples) != (layout.rows, layout.columns, layout.samples):
-        raise damaged("its compressed pixels are not of the size that its header says")
-
-
 def _rle(frame: bytes, layout: Layout) -> Samples:
     import imagecodecs
 
@@ -116,31 +78,3 @@ def _rle(frame: bytes, layout: Layout) -> Samples:
     count = layout.rows * layout.columns * layout.samples
     decoded = imagecodecs.dicomrle_decode(frame, layout.dtype, out=count * layout.dtype.itemsize)
     return _shaped(_samples(bytes(decoded), layout, count), layout, planar=True)
-
-
-def _jpeg_size(frame: bytes) -> tuple[int, int, int]:
-    at = 2
-    for _ in range(10_000):
-        prefix, marker, length = struct.unpack_from(">BBH", frame, at)
-        if prefix != 0xFF:
-            break
-        if marker in _START_OF_FRAME:
-            return struct.unpack_from(">HHB", frame, at + 5)
-        at += 1 if marker == 0xFF else 2 + length
-    raise damaged("its compressed pixels have no frame header")
-
-
-def _jpeg_2000(frame: bytes, layout: Layout, codec: Codec) -> Samples:
-    import imagecodecs
-
-    # Some writers wrap the code stream in a JP2 file, against PS3.5 A.4.4.
-    stream = frame[frame.index(b"\xff\x4f\xff\x51") :]
-    right, bottom, left, top, tile_columns, tile_rows, _, _, samples, depth = struct.unpack_from(">8IHB", stream, 8)
-    _check_size(layout, bottom - top, right - left, samples)
-    if (depth & 0x7F) >= 16:
-        raise unsupported("its samples have more than 16 bits")
-    if -(-right // tile_columns) * -(-bottom // tile_rows) > 4096:
-        raise limits.too_large("4,096 tiles")
-    if codec is Codec.HTJ2K:
-        return imagecodecs.htj2k_decode(stream, planar=False)
-    return imagecodecs.jpeg2k_decode(stream, planar=False)

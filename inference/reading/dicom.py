@@ -2,23 +2,17 @@
 
 from dataclasses import replace
 
-from pydicom import Dataset
-
 from boneage.inference.radiograph import Pixels, Radiograph, Sex
-from boneage.inference.reading import codecs, limits, part10, syntaxes
-from boneage.inference.reading.attributes import code, number, patient_sex
+from boneage.inference.reading import codecs, part10, syntaxes
+from boneage.inference.reading.attributes import patient_sex
 from boneage.inference.reading.greyscale import grey_levels
+from boneage.inference.reading.layout import Layout, read_layout
 from boneage.inference.reading.limits import UnreadableError, as_damage, damaged, unsupported
 from boneage.inference.reading.policy import Policy
 from boneage.inference.reading.shrinking import check_not_blank
 from boneage.inference.reading.syntaxes import Codec
 from boneage.inference.reading.triage import is_described, is_hand_study, triage
 from boneage.inference.refusal import Outcome, Reason, Refusal
-
-_PHOTOMETRICS = {
-    1: ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR"),
-    3: ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_RCT", "YBR_ICT"),
-}
 
 
 def read_dicom(file: part10.DicomFile, sex: Sex | None, policy: Policy | None) -> Radiograph | Refusal:
@@ -33,7 +27,7 @@ def read_dicom(file: part10.DicomFile, sex: Sex | None, policy: Policy | None) -
         return Refusal(Outcome.REFUSED, Reason.CONTRADICTED_SEX, message)
     hand_study = is_hand_study(header)
     try:
-        layout = _layout(header)
+        layout = read_layout(header)
         pixels = _pixels(file, layout)
     except UnreadableError as error:
         # No refusal is added to a study that is described as something else than a hand.
@@ -42,34 +36,7 @@ def read_dicom(file: part10.DicomFile, sex: Sex | None, policy: Policy | None) -
     return Radiograph(pixels, layout.rows, layout.columns, stated_sex or sex, hand_study)
 
 
-def _layout(header: Dataset) -> codecs.Layout:
-    allocated = int(number(header, "BitsAllocated", 0))
-    stored = int(number(header, "BitsStored", allocated))
-    layout = codecs.Layout(
-        rows=int(number(header, "Rows", 0)),
-        columns=int(number(header, "Columns", 0)),
-        samples=int(number(header, "SamplesPerPixel", 1)),
-        bits_allocated=allocated,
-        bits_stored=stored,
-        high_bit=int(number(header, "HighBit", stored - 1)),
-        signed=number(header, "PixelRepresentation", 0) == 1,
-        planar=number(header, "PlanarConfiguration", 0) == 1,
-        photometric=code(header, "PhotometricInterpretation"),
-    )
-    limits.check_image_size(layout.rows, layout.columns)
-    if number(header, "NumberOfFrames", 1) > 1:
-        raise unsupported("it has several frames, and a radiograph has one")
-    if allocated not in (8, 16):
-        raise unsupported("its pixels take neither 8 nor 16 bits")
-    if not 1 <= stored <= allocated or not 0 <= layout.high_bit < allocated:
-        raise damaged("its header's bit depths contradict each other")
-    if layout.photometric not in _PHOTOMETRICS.get(layout.samples, ()):
-        raise unsupported("its Photometric Interpretation is absent, unknown, or at odds with its samples")
-    limits.check_file_size(layout.rows * layout.columns * layout.samples * allocated // 8)
-    return layout
-
-
-def _pixels(file: part10.DicomFile, layout: codecs.Layout) -> Pixels:
+def _pixels(file: part10.DicomFile, layout: Layout) -> Pixels:
     codec = syntaxes.CODECS.get(file.syntax)
     if codec is None:
         raise unsupported("its transfer syntax is not one that is decoded. Send it uncompressed")
@@ -78,7 +45,7 @@ def _pixels(file: part10.DicomFile, layout: codecs.Layout) -> Pixels:
         if codec is Codec.NATIVE:
             samples = codecs.native(data, layout, big_endian=file.syntax == syntaxes.EXPLICIT_BIG_ENDIAN, vr=vr)
         else:
-            samples = codecs.encapsulated(data, layout, codec)
+            samples = codecs.encapsulated(data, layout, file.syntax)
     if layout.photometric in ("YBR_RCT", "YBR_ICT"):
         layout = replace(layout, photometric="RGB")  # the codec has undone its own transform
     with as_damage("its grey scale cannot be worked out"):

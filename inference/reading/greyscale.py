@@ -13,7 +13,7 @@ from pydicom import Dataset
 
 from boneage.inference.radiograph import Pixels
 from boneage.inference.reading.attributes import code, items, number, numbers, values
-from boneage.inference.reading.codecs import Layout, Samples
+from boneage.inference.reading.layout import Layout, Samples
 from boneage.inference.reading.limits import UnreadableError, damaged
 from boneage.inference.reading.shrinking import resize, shrink
 from boneage.inference.refusal import Reason
@@ -48,26 +48,25 @@ def _codes(samples: Samples, layout: Layout) -> Pixels:
 
 
 def _monochrome(codes: Pixels, layout: Layout, header: Dataset) -> Pixels:
-    lowest = -(1 << layout.bits_stored - 1) if layout.signed else 0
     top = (1 << layout.bits_stored) - 1
     # PS3.3 C.8.11.3.1.2: INVERSE restates MONOCHROME1, so both together invert once.
     inverted = layout.photometric == "MONOCHROME1" or code(header, "PresentationLUTShape") == "INVERSE"
-    curve = _curve(header, layout, lowest)
+    curve = _curve(header, layout)
     rising = (number(header, "RescaleSlope", 1) >= 0 if curve is None else curve[-1] >= curve[0]) != inverted
-    pixels: Any = shrink(_without_padding(codes, header, layout, lowest, rising))
+    pixels: Any = shrink(_without_padding(codes, header, layout, rising))
     if curve is None:
         return cast(Pixels, pixels if rising else top - pixels)
     share = (curve - curve.min()) / (np.ptp(curve) or 1)
     return cast(Pixels, np.take(((1 - share if inverted else share) * 0xFFFF).round().astype(np.uint16), pixels))
 
 
-def _curve(header: Dataset, layout: Layout, lowest: int) -> Levels | None:
+def _curve(header: Dataset, layout: Layout) -> Levels | None:
     """The level of every stored value, or None where that is a straight line."""
     modality, voi = items(header, "ModalityLUTSequence"), items(header, "VOILUTSequence")
     sigmoid = code(header, "VOILUTFunction") == "SIGMOID" and number(header, "WindowWidth", 0) > 0
     if not (modality or voi or sigmoid):
         return None
-    levels = np.arange(1 << layout.bits_stored, dtype=np.float64) + lowest
+    levels = np.arange(1 << layout.bits_stored, dtype=np.float64) + layout.lowest
     if modality:
         levels = _look_up(levels, header, modality[0], "LUTDescriptor", "LUTData")
     else:
@@ -101,13 +100,13 @@ def _palette(header: Dataset, colour: str, stored: NDArray[Any]) -> Levels:
     return _look_up(stored, header, header, f"{table}Descriptor", f"{table}Data")
 
 
-def _without_padding(codes: Pixels, header: Dataset, layout: Layout, lowest: int, rising: bool) -> Pixels:
+def _without_padding(codes: Pixels, header: Dataset, layout: Layout, rising: bool) -> Pixels:
     """Padding (PS3.3 C.7.5.1.1.2) takes the picture's darkest level. It would otherwise be averaged into it."""
-    stated = numbers(header, "PixelPaddingValue")[:1]
-    if not stated:
+    if not layout.padded:
         return codes
+    stated = numbers(header, "PixelPaddingValue")[:1]
     ends = [
-        (int(value) - lowest) % (1 << layout.bits_stored)
+        (int(value) - layout.lowest) % (1 << layout.bits_stored)
         for value in stated + numbers(header, "PixelPaddingRangeLimit")[:1]
     ]
     low, high = min(ends), max(ends)
@@ -121,13 +120,15 @@ def _without_padding(codes: Pixels, header: Dataset, layout: Layout, lowest: int
 
 
 def _luminance(colour: Pixels, top: int, is_ybr: bool = False) -> Pixels:
-    rgb = cv2.cvtColor(np.ascontiguousarray(colour[..., [0, 2, 1]]), cv2.COLOR_YCrCb2RGB) if is_ybr else colour
-    red, green, blue = cv2.split(rgb)
-    chroma = cv2.max(cv2.max(red, green), blue) - cv2.min(cv2.min(red, green), blue)
+    first, second, third = cv2.split(colour)
+    if is_ybr:
+        chroma = 2 * np.maximum(np.abs(second - np.float32(top / 2)), np.abs(third - np.float32(top / 2)))
+    else:
+        chroma = np.maximum(np.maximum(first, second), third) - np.minimum(np.minimum(first, second), third)
     # A scanned film may have a tint, but only a drawing has vivid colour.
     if np.count_nonzero(chroma > 0.4 * top) > 0.001 * chroma.size:
         raise UnreadableError(Reason.ANNOTATED, "This picture has coloured annotations. Send the original.")
-    return cast(Pixels, np.ascontiguousarray(colour[..., 0]) if is_ybr else cv2.cvtColor(colour, cv2.COLOR_RGB2GRAY))
+    return cast(Pixels, first if is_ybr else cv2.cvtColor(colour, cv2.COLOR_RGB2GRAY))
 
 
 def _square(pixels: Pixels, header: Dataset) -> Pixels:

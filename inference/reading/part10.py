@@ -78,9 +78,6 @@ class DicomFile:
     def pixel_data(self) -> tuple[bytes, str | None]:
         """The element's value and its VR. For an undefined length, that is all that is left of the file."""
         stream, size = self._stream, self._size_bytes
-        if self._deflated is not None and size >= limits.MAX_HEADER_BYTES:
-            stream, size = _inflate(self._deflated, limits.MAX_FILE_BYTES + 1)
-            stream.seek(self._stream.tell())
         limits.check_file_size(size)
         found: list[tuple[int, str | None, int]] = []
 
@@ -94,6 +91,9 @@ class DicomFile:
             start, vr, length = found[0]
         if length == 0:
             raise damaged("its pixels are missing")
+        if self._deflated is not None and start + length > size >= limits.MAX_HEADER_BYTES:
+            limits.check_file_size(start + length)
+            stream, size = _inflate(self._deflated, start + length)
         stream.seek(start)
         return stream.read(min(length, size - start)), vr
 

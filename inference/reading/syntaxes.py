@@ -25,28 +25,29 @@ class Codec(Enum):
     NATIVE = auto()
     RLE = auto()
     JPEG = auto()
-    JPEG_LS = auto()
     JPEG_2000 = auto()
-    HTJ2K = auto()
 
 
+LOSSY = {
+    "1.2.840.10008.1.2.4.81": Codec.JPEG,  # JPEG-LS, near-lossless
+    "1.2.840.10008.1.2.4.203": Codec.JPEG_2000,  # HTJ2K
+    "1.2.840.10008.1.2.4.91": Codec.JPEG_2000,
+    "1.2.840.10008.1.2.4.51": Codec.JPEG,  # extended, 12 bits
+    "1.2.840.10008.1.2.4.50": Codec.JPEG,  # baseline
+}
 CODECS = {
     EXPLICIT_LITTLE_ENDIAN: Codec.NATIVE,
     IMPLICIT_LITTLE_ENDIAN: Codec.NATIVE,
     EXPLICIT_BIG_ENDIAN: Codec.NATIVE,
-    "1.2.840.10008.1.2.4.201": Codec.HTJ2K,  # lossless
-    "1.2.840.10008.1.2.4.202": Codec.HTJ2K,  # lossless, RPCL
+    "1.2.840.10008.1.2.4.201": Codec.JPEG_2000,  # HTJ2K, lossless
+    "1.2.840.10008.1.2.4.202": Codec.JPEG_2000,  # HTJ2K, lossless, RPCL
     "1.2.840.10008.1.2.5": Codec.RLE,
     "1.2.840.10008.1.2.4.70": Codec.JPEG,  # lossless, first-order prediction
     "1.2.840.10008.1.2.4.57": Codec.JPEG,  # lossless
     DEFLATED: Codec.NATIVE,
-    "1.2.840.10008.1.2.4.80": Codec.JPEG_LS,  # lossless
+    "1.2.840.10008.1.2.4.80": Codec.JPEG,  # JPEG-LS, lossless
     "1.2.840.10008.1.2.4.90": Codec.JPEG_2000,  # lossless
-    "1.2.840.10008.1.2.4.81": Codec.JPEG_LS,  # near-lossless
-    "1.2.840.10008.1.2.4.203": Codec.HTJ2K,
-    "1.2.840.10008.1.2.4.91": Codec.JPEG_2000,
-    "1.2.840.10008.1.2.4.51": Codec.JPEG,  # extended, 12 bits
-    "1.2.840.10008.1.2.4.50": Codec.JPEG,  # baseline
+    **LOSSY,
 }
 TRANSFER_SYNTAXES = tuple(CODECS)
 """In order of preference: lossless before lossy, so that no sender is asked to discard detail, then quickest first."""

@@ -1,0 +1,151 @@
+"""The ways in which a header says what its stored values mean."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from boneage.inference.radiograph import Sex
+from boneage.inference.reading import read_radiograph
+from boneage.inference.refusal import Outcome, Reason
+from tests.inference.reading.files import as_bytes, dataset, encode, hand, item, levels
+from tests.inference.reading.presentations import PRESENTATIONS
+
+
+def read(made, sex=None):
+    return read_radiograph(io.BytesIO(as_bytes(made)), sex)
+
+
+@pytest.mark.parametrize("name", PRESENTATIONS)
+@pytest.mark.parametrize("encoding", ["implicit", "big-endian"])
+def test_every_presentation_gives_the_same_picture(name, encoding, tmp_path):
+    original = hand()
+    pixels = read_radiograph(encode(PRESENTATIONS[name](original), encoding, tmp_path)).pixels
+    assert np.abs(levels(pixels) - levels(original)).max() < 0.006
+
+
+def test_twelve_bits_are_kept_through_a_lookup_table():
+    ramp = np.arange(4096, dtype=np.uint16).reshape(64, 64)
+    table = item(LUTDescriptor=("US", [4096, 0, 16]), LUTData=("OW", (ramp * 16).tobytes()))
+    assert len(np.unique(read(dataset(ramp, VOILUTSequence=[table])).pixels)) == 4096
+
+
+def test_the_padding_value_inside_the_picture_is_bone():
+    assert np.array_equal(read(dataset(hand(), PixelPaddingValue=("US", 4095))).pixels, hand())
+
+
+@pytest.mark.parametrize("encoding", ["explicit", "jpeg-2000"])
+def test_padding_is_not_averaged_into_a_large_image(encoding, tmp_path):
+    pixels = np.tile(np.arange(100, 160, dtype=np.uint16), (2000, 1))
+    pixels[:, :7] = 4095
+    assert (
+        read_radiograph(encode(dataset(pixels, PixelPaddingValue=("US", 4095)), encoding, tmp_path)).pixels.max() < 160
+    )
+
+
+@pytest.mark.parametrize(
+    ("shape", "expected"), [((1999, 90), (1999, 90)), ((2501, 91), (1250, 45)), ((90, 3005), (30, 1001))]
+)
+def test_a_large_image_is_averaged_down_and_keeps_its_own_size_on_record(shape, expected):
+    pixels = np.random.default_rng(0).integers(0, 4096, shape, np.uint16)
+    radiograph = read(dataset(pixels))
+    factor = shape[0] // expected[0]
+    assert (radiograph.pixels.shape, (radiograph.rows, radiograph.columns)) == (expected, shape)
+    assert radiograph.pixels[-1, 0] == pytest.approx(pixels[: expected[0] * factor][-factor:, :factor].mean(), abs=0.51)
+
+
+@pytest.mark.parametrize(
+    "spacing", [{"PixelSpacing": [0.2, 0.1]}, {"ImagerPixelSpacing": [0.2, 0.1]}, {"PixelAspectRatio": [2, 1]}]
+)
+def test_pixels_that_are_not_square_are_made_so(spacing):
+    radiograph = read(dataset(hand(100, 160), **spacing))
+    assert (radiograph.pixels.shape, radiograph.rows, radiograph.columns) == ((100, 80), 100, 160)
+
+
+@pytest.mark.parametrize("spacing", [[0, 0], [0.1], [0.1, -1], [1000, 0.1]])
+def test_a_senseless_spacing_is_passed_over(spacing):
+    assert read(dataset(hand(), PixelSpacing=spacing)).pixels.shape == hand().shape
+
+
+@pytest.mark.parametrize("value", [0, 1234, 4095])
+def test_blank_pixels_are_refused_as_damaged(value):
+    refusal = read(dataset(np.full((64, 64), value, np.uint16)))
+    assert (refusal.outcome, refusal.reason) == (Outcome.REFUSED, Reason.DAMAGED)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "reason"),
+    [
+        ({"PixelData": None}, Reason.DAMAGED),
+        ({"Rows": 0}, Reason.DAMAGED),
+        ({"Columns": 90}, Reason.DAMAGED),
+        ({"BitsStored": 17}, Reason.DAMAGED),
+        ({"VOILUTSequence": [item(LUTDescriptor=("US", [4096, 0, 16]), LUTData=("OW", bytes(100)))]}, Reason.DAMAGED),
+        ({"BitsAllocated": 32}, Reason.UNSUPPORTED),
+        ({"NumberOfFrames": 2}, Reason.UNSUPPORTED),
+        ({"PhotometricInterpretation": None}, Reason.UNSUPPORTED),
+    ],
+)
+def test_a_header_at_odds_with_its_pixels_is_refused(attributes, reason):
+    refusal = read(dataset(hand(), **attributes))
+    assert (refusal.outcome, refusal.reason) == (Outcome.REFUSED, reason)
+
+
+@pytest.mark.parametrize(
+    ("stated", "supplied", "used"),
+    [
+        ("f", None, "F"),
+        ("m ", None, "M"),
+        ("F", "F", "F"),
+        (None, None, None),
+        ("O", None, None),
+        ("U", None, None),
+        ("", "M", "M"),
+        ("O", "F", "F"),
+    ],
+)
+def test_sex_comes_from_the_header_or_else_the_caller(stated, supplied, used):
+    assert read(dataset(hand(), PatientSex=stated), supplied and Sex(supplied)).sex == used
+
+
+def test_a_supplied_sex_never_overrides_the_header():
+    refusal = read(dataset(hand(), PatientSex="f"), Sex.MALE)
+    assert (refusal.outcome, refusal.reason) == (Outcome.REFUSED, Reason.CONTRADICTED_SEX)
+
+
+def picture(image, kind, **options):
+    stream = io.BytesIO()
+    image.save(stream, kind, **options)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode"),
+    [
+        ("PNG", "L"),
+        ("PNG", "LA"),
+        ("PNG", "P"),
+        ("PNG", "RGB"),
+        ("PNG", "RGBA"),
+        ("JPEG", "L"),
+        ("JPEG", "RGB"),
+        ("JPEG", "CMYK"),
+    ],
+)
+def test_a_picture_in_any_mode_is_read_and_refused_when_cut_short(kind, mode):
+    original = hand(250, 200, bits=8)
+    data = picture(Image.fromarray(original).convert(mode), kind, quality=95)
+    assert np.abs(read_radiograph(io.BytesIO(data)).pixels.astype(int) - original).mean() < 1.5
+    assert read_radiograph(io.BytesIO(data[: len(data) * 3 // 4])).reason is Reason.DAMAGED
+
+
+def test_a_png_keeps_its_sixteen_bits():
+    assert np.array_equal(read_radiograph(io.BytesIO(picture(Image.fromarray(hand()), "PNG"))).pixels, hand())
+
+
+def test_a_photograph_is_read_the_way_it_is_shown():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    radiograph = read_radiograph(io.BytesIO(picture(Image.fromarray(hand(120, 100, 8)), "JPEG", exif=exif)))
+    assert (radiograph.pixels.shape, radiograph.rows, radiograph.columns) == ((100, 120), 100, 120)

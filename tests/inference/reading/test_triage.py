@@ -1,0 +1,138 @@
+"""What is ignored by its header, and what must not be."""
+
+import io
+
+import numpy as np
+import pytest
+from pydicom import uid
+
+from boneage.inference.radiograph import Radiograph
+from boneage.inference.reading import Policy, read_radiograph
+from boneage.inference.refusal import Outcome, Reason
+from boneage.node.reports.forms import Form, render
+from boneage.node.reports.specimen import specimen
+from tests.inference.reading.files import as_bytes, dataset, encode, hand, item
+
+PIXELS = hand(40, 32)
+CAPTURE = {
+    "SOPClassUID": uid.SecondaryCaptureImageStorage,
+    "ConversionType": "WSD",
+    "ImageType": ["DERIVED", "SECONDARY"],
+}
+ADULT = {"PatientBirthDate": "20030301"}
+UNNAMED = {"BodyPartExamined": None}
+
+
+def read(attributes, pixels=PIXELS, **options):
+    made = dataset(pixels, SpecificCharacterSet="ISO_IR 192", **attributes)
+    return read_radiograph(io.BytesIO(as_bytes(made)), **options)
+
+
+def coded(value, meaning=""):
+    return [item(CodeValue=value, CodeMeaning=meaning)]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "reason"),
+    [
+        ({"SOPClassUID": uid.DigitalXRayImageStorageForProcessing}, Reason.FOR_PROCESSING),
+        ({"PresentationIntentType": "FOR PROCESSING"}, Reason.FOR_PROCESSING),
+        ({"SOPClassUID": uid.CTImageStorage, "Modality": "CT"}, Reason.NOT_A_RADIOGRAPH),
+        ({"SOPClassUID": uid.XRayRadiationDoseSRStorage, "PixelData": None}, Reason.NOT_A_RADIOGRAPH),
+        (CAPTURE | {"Modality": "CT"}, Reason.NOT_A_RADIOGRAPH),
+        ({"BodyPartExamined": "CHEST"}, Reason.OTHER_BODY_PART),
+        ({"BodyPartExamined": "foot "}, Reason.OTHER_BODY_PART),
+        (UNNAMED | {"StudyDescription": "XR L-Spine, handover"}, Reason.OTHER_BODY_PART),
+        (ADULT, Reason.ADULT),
+        ({"PatientBirthDate": "", "PatientAge": "045Y"}, Reason.ADULT),
+        (CAPTURE | {"Manufacturer": "Visiana"}, Reason.ANNOTATED),
+        ({"SeriesDescription": "BoneXpert"}, Reason.ANNOTATED),
+        (CAPTURE | {"SeriesDescription": "Bone age result"}, Reason.ANNOTATED),
+        (CAPTURE | {"BurnedInAnnotation": "YES"}, Reason.ANNOTATED),
+        (CAPTURE | {"SourceImageSequence": [item(ReferencedSOPInstanceUID="1.2.3")]}, Reason.ANNOTATED),
+        (
+            CAPTURE | {"ContributingEquipmentSequence": [item(PurposeOfReferenceCodeSequence=coded("109102"))]},
+            Reason.ANNOTATED,
+        ),
+        (UNNAMED | {"ViewPosition": "LL"}, Reason.WRONG_VIEW),
+    ],
+)
+def test_what_is_not_for_us_is_ignored(attributes, reason):
+    refusal = read(attributes)
+    assert (refusal.outcome, refusal.reason) == (Outcome.IGNORED, reason)
+
+
+@pytest.mark.parametrize("form", Form)
+def test_our_own_objects_are_ignored(form):
+    refusal = read_radiograph(io.BytesIO(render(specimen(), form).data))
+    assert (refusal.outcome, refusal.reason) == (Outcome.IGNORED, Reason.OWN_OBJECT)
+
+
+@pytest.mark.parametrize("encoding", ["explicit", "jpeg-baseline"])
+def test_a_picture_with_coloured_outlines_is_ignored_whatever_its_header_says(encoding, tmp_path):
+    drawn = np.dstack([hand(250, 200, 8)] * 3)
+    drawn[100:103, 40:160] = (255, 220, 0)
+    refusal = read_radiograph(encode(dataset(drawn), encoding, tmp_path))
+    assert (refusal.outcome, refusal.reason) == (Outcome.IGNORED, Reason.ANNOTATED)
+
+
+@pytest.mark.parametrize("encoding", ["jpeg-baseline", "jpeg-2000-lossy"])
+def test_a_capture_that_was_only_compressed_is_not_taken_for_an_annotated_one(encoding, tmp_path):
+    assert isinstance(read_radiograph(encode(dataset(hand(), **CAPTURE), encoding, tmp_path)), Radiograph)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "hand_study"),
+    [
+        ({"PatientBirthDate": "20030302"}, True),
+        ({"PatientBirthDate": "19000101"}, True),
+        ({"PatientBirthDate": "00000000"}, True),
+        ({"PatientBirthDate": "20300101"}, True),
+        (ADULT | {"StudyDescription": "XR BONE_AGE"}, True),
+        (ADULT | {"ProcedureCodeSequence": coded("77072")}, True),
+        (ADULT | {"RequestAttributesSequence": [item(RequestedProcedureDescription="Âge osseux")]}, True),
+        ({"ImageType": ["DERIVED", "PRIMARY"], "ViewPosition": "PA", "SeriesDescription": "Hand lat"}, True),
+        ({"SeriesDescription": "Hand PA/LAT"}, True),
+        (UNNAMED, False),
+        ({"BodyPartExamined": "WRIST"}, False),
+        ({"BodyPartExamined": "EXTREMITY", "StudyDescription": "Rö Knochenalter li."}, True),
+        (UNNAMED | {"StudyDescription": "左手骨龄"}, True),
+        (UNNAMED | {"StudyDescription": "Костный возраст"}, True),
+        (UNNAMED | {"AnatomicRegionSequence": coded("85562004", "Hand")}, True),
+        ({"BodyPartExamined": "CHEST", "StudyDescription": "Bone age"}, False),
+    ],
+)
+def test_the_pixels_decide_the_rest(attributes, hand_study):
+    assert read(attributes).hand_study is hand_study
+
+
+@pytest.mark.parametrize(
+    "attributes", [{"ViewPosition": "RL"}, {"ViewPosition": "LATERAL"}, {"SeriesDescription": "L Hand OBL"}]
+)
+def test_a_side_view_of_a_hand_is_refused(attributes):
+    refusal = read(attributes)
+    assert (refusal.outcome, refusal.reason) == (Outcome.REFUSED, Reason.WRONG_VIEW)
+
+
+def test_a_site_can_limit_work_by_description_or_procedure_code():
+    policy = Policy(descriptions=("Bone age",), procedure_codes=("xba1",))
+    assert read({"StudyDescription": "Hand, trauma"}, policy=policy).reason is Reason.NOT_REQUESTED
+    for wanted in (
+        {"StudyDescription": "XR BONE-AGE left"},
+        {"RequestAttributesSequence": [item(RequestedProcedureCodeSequence=coded("XBA1"))]},
+    ):
+        assert isinstance(read(wanted, policy=policy), Radiograph)
+
+
+def test_the_age_limit_is_the_site_s_and_no_policy_reads_everything():
+    assert isinstance(read(ADULT, policy=Policy(max_age_years=25)), Radiograph)
+    assert isinstance(read(ADULT | {"BodyPartExamined": "CHEST"}, policy=None), Radiograph)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "outcome"),
+    [({}, Outcome.REFUSED), (UNNAMED, Outcome.REFUSED), (UNNAMED | {"StudyDescription": "Portable"}, Outcome.IGNORED)],
+)
+def test_damage_adds_no_report_to_a_study_of_something_else(attributes, outcome):
+    refusal = read(attributes, np.zeros_like(PIXELS))
+    assert (refusal.outcome, refusal.reason) == (outcome, Reason.DAMAGED)
