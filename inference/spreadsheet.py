@@ -142,7 +142,7 @@ def _sheets(path: Path) -> Iterator[_Lines]:
     try:
         workbook = CalamineWorkbook.from_path(path)
         for name in workbook.sheet_names:
-            rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
             typed = ([_as_typed(value) for value in row] for row in rows)
             yield ((number, cells) for number, cells in enumerate(typed, 1) if any(cells))
     except CalamineError as error:

@@ -71,7 +71,7 @@ def _story(result: Result, radiograph: Radiograph | None) -> list[Flowable]:
 def _identity(result: Result) -> Table:
     header = result.header
     spellings = (", ".join(filter(None, group.split("^"))) for group in header.patient_name.split("="))
-    name = " / ".join(filter(None, spellings))
+    name = "=".join(spellings).rstrip("=")
     fields = {
         "Patient": name if printable(name) else "See the DICOM header: this page's fonts lack the name's script",
         "Patient ID": header.patient_id,

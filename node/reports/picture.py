@@ -93,12 +93,13 @@ def _draw_charts(canvas: Canvas, result: Result, top: int) -> None:
     if result.age_months is not None:
         draw_growth_chart(canvas, result, Box(left, top, left + 390, bottom))
         left += 416
-    listed = result.earlier[-_EARLIER_LISTED:]
-    if listed:
-        bottom -= 34 + 19 * len(listed)
-        _draw_earlier(canvas, result, left, bottom + 29)
+    listed = len(result.earlier[-_EARLIER_LISTED:])
     if result.estimate and result.estimate.distribution:
-        draw_distribution(canvas, result.estimate, Box(left, top, _RIGHT, bottom))
+        floor = bottom - (34 + 19 * listed if listed else 0)
+        draw_distribution(canvas, result.estimate, Box(left, top, _RIGHT, floor))
+        top = floor + 16
+    if listed:
+        _draw_earlier(canvas, result, left, top + 13)
 
 
 def _draw_earlier(canvas: Canvas, result: Result, left: int, y: int) -> None:

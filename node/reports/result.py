@@ -140,6 +140,8 @@ class Result(BaseModel):
     def difference_months(self) -> float | None:
         if self.bone_age_months is None or self.age_months is None:
             return None
+        if self.mature and self.age_months > self.bone_age_months:
+            return None  # An adult is not behind for having outlived the scale.
         return round(self.bone_age_months - self.age_months, 1)
 
     @property

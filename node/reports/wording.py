@@ -51,6 +51,7 @@ def comparisons(result: Result) -> list[tuple[str, str]]:
     rows = []
     if result.age_months is not None:
         rows.append(("Chronological age", f"{years_and_months(int(result.age_months))} ({result.age_months:g} months)"))
+    if result.difference_months is not None:
         rows.append(("Difference", f"{'at least ' * result.mature}{result.difference_months:+.1f} months"))
     if maturity := result.maturity:
         rows.append(("SD score", f"{sd_score(result, maturity)}, {maturity.verdict}"))

@@ -82,8 +82,9 @@ def _measurements(result: Result) -> Iterator[Item]:
     yield Item(CONTAINS, codes.BONE_AGE, Number(result.bone_age_months, codes.MONTH), _about_bone_age(result))
     if result.standard:
         yield Item(CONTAINS, codes.STANDARD, Number(result.standard.months, codes.MONTH))
-    if result.age_months is not None and result.difference_months is not None:
+    if result.age_months is not None:
         yield Item(CONTAINS, codes.SUBJECT_AGE, Number(result.age_months, codes.MONTH))
+    if result.difference_months is not None:
         yield Item(CONTAINS, codes.DIFFERENCE, Number(result.difference_months, codes.MONTH))
     if (maturity := result.maturity) and result.sd_curve:
         about = [

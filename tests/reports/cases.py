@@ -1,0 +1,124 @@
+"""Headers, assessments and results for the reports' tests."""
+
+from datetime import date
+from io import BytesIO
+
+import numpy as np
+import pydicom
+from pydicom.dataelem import RawDataElement
+from pydicom.tag import Tag
+from pydicom.uid import ComputedRadiographyImageStorage, generate_uid
+
+from boneage.inference.assessment import Assessment, Scale
+from boneage.inference.radiograph import Radiograph, Sex
+from boneage.inference.refusal import Outcome, Reason, Refusal
+from boneage.inference.regions import Box, Regions
+from boneage.node.reports.forms import render
+from boneage.node.reports.header import SourceHeader
+from boneage.node.reports.result import Amendment, Result
+
+ROWS, COLUMNS = 1000, 800
+REGIONS = Regions(Box(100, 80, 700, 940), Box(280, 680, 520, 920), Box(350, 90, 450, 480))
+NO_SEX = Refusal(Outcome.REFUSED, Reason.UNKNOWN_SEX, "The sex is not recorded. Correct it and send the image again.")
+NO_WRIST = Refusal(Outcome.REFUSED, Reason.INCOMPLETE_HAND, "The wrist is not in the picture.")
+
+
+def source(**changes):
+    """A boy of exactly 11 years. Values are set as bytes off the wire, and None removes one."""
+    values = {
+        "SOPClassUID": ComputedRadiographyImageStorage,
+        "SOPInstanceUID": generate_uid(),
+        "SeriesInstanceUID": generate_uid(),
+        "StudyInstanceUID": generate_uid(),
+        "PatientName": "Test^Child",
+        "PatientID": "0042",
+        "IssuerOfPatientID": "NORTH",
+        "PatientSex": "M",
+        "PatientBirthDate": "20140315",
+        "StudyDate": "20250315",
+        "StudyTime": "101500",
+        "StudyID": "7",
+        "AccessionNumber": "A0099",
+        "Modality": "CR",
+    } | changes
+    dataset = pydicom.Dataset()
+    for keyword, value in values.items():
+        if isinstance(value, list):
+            setattr(dataset, keyword, value)
+        elif value is not None:
+            raw = value if isinstance(value, bytes) else value.encode()
+            dataset[keyword] = RawDataElement(Tag(keyword), None, len(raw), raw, 0, True, True)
+    dataset.Rows, dataset.Columns = ROWS, COLUMNS
+    return dataset
+
+
+def header(**changes):
+    return SourceHeader.from_dataset(source(**changes))
+
+
+def assessment(months=131.4, half=11.0, **changes):
+    weights = np.exp(-0.5 * ((np.arange(240) - months) / 6) ** 2)
+    values = {
+        "bone_age_months": months,
+        "interval_months": (max(months - half, 0), months + half),
+        "sex": Sex.MALE,
+        "regions": REGIONS,
+        "model_id": "model-a",
+        "scale": Scale.GREULICH_PYLE,
+        "distribution": tuple(weights / weights.sum()),
+    }
+    return Assessment(**values | changes)
+
+
+def result(months=131.4, **changes):
+    return Result.compose(header(**changes), assessment(months))
+
+
+def radiograph():
+    """At half the source's size, as the reader gives it."""
+    pixels = np.random.default_rng(0).integers(0, 4096, (ROWS // 2, COLUMNS // 2), dtype=np.uint16)
+    return Radiograph(pixels, ROWS, COLUMNS)
+
+
+def written(result, form, radiograph=None):
+    return pydicom.dcmread(BytesIO(render(result, form, radiograph).data))
+
+
+def walk(item):
+    for child in item.get("ContentSequence", ()):
+        yield child
+        yield from walk(child)
+
+
+def named(report, code_value):
+    return [item for item in walk(report) if item.ConceptNameCodeSequence[0].CodeValue == code_value]
+
+
+def number(report, code_value):
+    (item,) = named(report, code_value)
+    (measured,) = item.MeasuredValueSequence
+    return float(measured.NumericValue), measured.MeasurementUnitsCodeSequence[0].CodeValue
+
+
+def prose(report):
+    return "\n".join(item.TextValue for item in walk(report) if item.ValueType == "TEXT")
+
+
+def _varied():
+    earlier = [result(105, StudyDate="20230315"), result(118, StudyDate="20240315")]
+    full = Result.compose(header(PatientSize="1.44", Laterality="L"), assessment(), earlier)
+    refused = Result.compose(header(PatientSex=None), NO_SEX)
+    change = Amendment(reader="NORTH\\reader=2", bone_age_months=156, birth_date=date(2014, 1, 1), height_cm=150)
+    return {
+        "full": full,
+        "corrected": full.amended(change, earlier=earlier),
+        "infant": Result.compose(header(PatientBirthDate="20241015"), assessment(4, 6, below_validated_range=True)),
+        "mature": Result.compose(header(PatientBirthDate="20080915"), assessment(228, mature=True)),
+        "two hands": Result.compose(header(), assessment(hands_seen=2, scale=Scale.TW3)),
+        "refused": refused,
+        "refused, then read": refused.amended(Amendment(reader="reader1", sex=Sex.MALE, bone_age_months=120)),
+        "from a PNG": Result.compose(SourceHeader.without_dicom(ROWS, COLUMNS), assessment()),
+    }
+
+
+VARIED = _varied()

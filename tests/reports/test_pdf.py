@@ -1,0 +1,41 @@
+import pytest
+
+from boneage.node.reports import wording
+from boneage.node.reports.forms import Form
+from tests.reports.cases import VARIED, radiograph, result, written
+
+
+@pytest.fixture
+def printed(run_tool, tmp_path):
+    def text(result):
+        (tmp_path / "report.pdf").write_bytes(written(result, Form.PDF, radiograph()).EncapsulatedDocument)
+        extracted = run_tool("pdftotext", "-raw", tmp_path / "report.pdf", "-")
+        if "Missing language pack" in extracted.stderr:
+            pytest.skip("poppler-data is not installed")
+        assert (extracted.returncode, extracted.stderr) == (0, "")
+        return " ".join(extracted.stdout.split())
+
+    return text
+
+
+@pytest.mark.parametrize("case", ["full", "corrected", "mature", "refused"])
+def test_it_has_every_figure_and_note(case, printed):
+    result, text = VARIED[case], printed(VARIED[case])
+    wanted = [value for _, value in wording.figures(result)[1:]] + wording.notes(result) + ["Test, Child", "0042"]
+    assert [each for each in wanted if each not in text] == []
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["<script>alert(1)</script>", "<img src='x'/> &amp; (a)", "Łukasz Nguyễn Иванов", "山田やまだ", "홍길동 王小东"],
+)
+def test_a_name_stays_text(name, printed):
+    assert name in printed(result(SpecificCharacterSet="ISO_IR 192", PatientName=name))
+
+
+def test_a_formula_stays_text(printed):
+    assert printed(result(PatientName="=1+1", PatientID="=2+2")).count("=1+1 Patient ID =2+2") == 1
+
+
+def test_a_script_that_the_fonts_lack_is_not_misprinted(printed):
+    assert "fonts lack the name's script" in printed(result(SpecificCharacterSet="ISO_IR 192", PatientName="محمد"))
