@@ -18,6 +18,7 @@ class Reason(StrEnum):
     CONTRADICTED_SEX = "contradicted_sex"
     DAMAGED = "damaged"
     UNREADABLE = "unreadable"
+    FAILED = "failed"
     TOO_LARGE = "too_large"
     UNSUPPORTED = "unsupported"
     WRONG_VIEW = "wrong_view"
