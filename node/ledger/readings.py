@@ -8,9 +8,6 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from boneage.node.ledger.clock import now
 from boneage.node.ledger.tables import Base, ImageRow, by_value
 
-TRIAL_SENDER = "CONSOLE UPLOAD"
-"""The `calling_ae` of a file tried in the console. It is no patient's study, and no scanner's."""
-
 
 class ReadingKind(StrEnum):
     ACCEPTED = "accepted"

@@ -9,13 +9,16 @@ from sqlalchemy.orm import Session
 
 from boneage.inference.refusal import Outcome
 from boneage.node.ledger.readings import ReadingKind, ReadingRow
-from boneage.node.ledger.tables import DeliveryRow, DeliveryState, ImageRow, JobState, ObjectRow, ResultRow
+from boneage.node.ledger.tables import IS_OPEN, IS_PENDING, DeliveryRow, ImageRow, ObjectRow, ResultRow
 
 _SEARCHED = (ImageRow.patient_name, ImageRow.patient_id, ImageRow.accession_number)
 
 # A search by part of a name has to look at every image. This lets it do so without reading their rows.
 Index("ix_images_worklist", ImageRow.id, *_SEARCHED, "study_date", "scanner", "outcome", "state")
 Index("ix_images_scanner", ImageRow.scanner, ImageRow.id)
+
+UNANSWERED = IS_OPEN & (ImageRow.outcome.is_(None) | ImageRow.amendment.is_not(None))
+"""A job also stays open while its pictures are drawn, but by then it has its result."""
 
 LARGEST_ID = 2**63 - 1
 PRINTABLE = r"^[^\x00-\x1f]*$"
@@ -86,9 +89,9 @@ def _filters(search: Search) -> list[ColumnElement[bool]]:
     if search.scanner:
         filters.append(ImageRow.scanner == search.scanner)
     if search.since:
-        filters.append(ImageRow.study_date >= _as_stored(search.since))
+        filters.append(ImageRow.study_date >= search.since.isoformat())
     if search.until:
-        filters.append(ImageRow.study_date.between("0", _as_stored(search.until)))
+        filters.append(ImageRow.study_date.between("0", search.until.isoformat()))
     if search.before:
         filters.append(ImageRow.id < search.before)
     return filters
@@ -97,17 +100,13 @@ def _filters(search: Search) -> list[ColumnElement[bool]]:
 def _showing(show: Show) -> ColumnElement[bool]:
     match show:
         case Show.WAITING:
-            return ImageRow.state == JobState.OPEN
+            return ImageRow.id.in_(select(ImageRow.id).where(UNANSWERED))
         case Show.UNDELIVERED:
             owed = select(ResultRow.image_id).join(ObjectRow).join(DeliveryRow)
-            return ImageRow.id.in_(owed.where(DeliveryRow.state == DeliveryState.PENDING))
+            return ImageRow.id.in_(owed.where(IS_PENDING))
         case Show.UNREAD:
             read = exists().where(ReadingRow.image_id == ImageRow.id, ReadingRow.kind != ReadingKind.BLIND)
             return and_(ImageRow.outcome == Outcome.ASSESSED, ~read)
         case Show.CORRECTED:
             return ImageRow.id.in_(select(ReadingRow.image_id).where(ReadingRow.kind == ReadingKind.CORRECTED))
     return ImageRow.outcome == Outcome(show.value)
-
-
-def _as_stored(day: date) -> str:
-    return day.isoformat()

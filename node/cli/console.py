@@ -1,0 +1,13 @@
+"""`boneage console`"""
+
+from boneage.node.cli._options import Config
+from boneage.node.cli._service import start
+
+
+def console(config: Config = None) -> None:
+    """Run only the web console, with its API, /health and /metrics."""
+    node = start("console", config, "", None)
+
+    from boneage.node.console import server
+
+    server.run(node)

@@ -1,0 +1,90 @@
+"""Who a request is from. Pages go by a session cookie and a CSRF token; the API goes by a bearer token alone."""
+
+import hmac
+from typing import Annotated
+
+from fastapi import Depends, Path, Request, Response
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from starlette.datastructures import FormData
+
+from boneage.node.console import credentials
+from boneage.node.console.errors import ForbiddenError, NotLoggedInError
+from boneage.node.console.visit import Visit
+from boneage.node.ledger.accounts import CredentialKind
+from boneage.node.ledger.worklist import LARGEST_ID
+from boneage.node.node import Node
+
+SESSION_COOKIE, LOGIN_COOKIE = "boneage-session", "boneage-login"
+
+_bearer = HTTPBearer(auto_error=False, description="Made on the account page, or by `boneage user token`.")
+
+
+def node_of(request: Request) -> Node:
+    node: Node = request.app.state.node
+    return node
+
+
+def address_of(request: Request) -> str:
+    return request.client.host if request.client else ""
+
+
+def cookie(request: Request, name: str) -> str:
+    return request.cookies.get(_cookie_name(request, name), "")
+
+
+def set_cookie(request: Request, response: Response, name: str, value: str) -> None:
+    """An empty value removes it."""
+    secure = request.url.scheme == "https"
+    max_age = None if value else 0
+    response.set_cookie(_cookie_name(request, name), value, max_age, secure=secure, httponly=True, samesite="lax")
+
+
+def csrf_token(secret: str) -> str:
+    return credentials.digest(f"csrf {secret}")
+
+
+async def genuine_form(request: Request, cookie_name: str) -> FormData:
+    """The posted form, if it came from a page of ours."""
+    form = await request.form(max_files=1, max_fields=20)
+    secret, token = cookie(request, cookie_name), str(form.get("csrf", ""))
+    # Another port of this host can set our cookies, so the browser's own word counts as well.
+    foreign = request.headers.get("sec-fetch-site", "same-origin") not in ("same-origin", "none")
+    if (
+        foreign
+        or not secret
+        or not hmac.compare_digest(credentials.digest(token), credentials.digest(csrf_token(secret)))
+    ):
+        raise ForbiddenError("This form is out of date, or came from another site. Load the page again.")
+    return form
+
+
+def _cookie_name(request: Request, name: str) -> str:
+    return f"__Host-{name}" if request.url.scheme == "https" else name
+
+
+def _visit(request: Request, secret: str, kind: CredentialKind) -> Visit:
+    node = node_of(request)
+    user = credentials.holder(node.ledger, secret, kind) if secret else None
+    if user is None:
+        raise NotLoggedInError("Send a valid token, as `Authorization: Bearer TOKEN`.")
+    request.state.visit = visit = Visit(node, user.name, user.role, address_of(request))
+    return visit
+
+
+def _person(request: Request) -> Visit:
+    return _visit(request, cookie(request, SESSION_COOKIE), CredentialKind.SESSION)
+
+
+async def _poster(request: Request, visit: Annotated[Visit, Depends(_person)]) -> Visit:
+    if request.method == "POST":  # only now, so that a stranger's upload is never read
+        await genuine_form(request, SESSION_COOKIE)
+    return visit
+
+
+def _program(request: Request, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]) -> Visit:
+    return _visit(request, bearer.credentials if bearer else "", CredentialKind.TOKEN)
+
+
+Person = Annotated[Visit, Depends(_poster)]
+Program = Annotated[Visit, Depends(_program)]
+RowId = Annotated[int, Path(ge=1, le=LARGEST_ID)]

@@ -1,0 +1,135 @@
+"""Blind reading: a random sample of hands, shown with no name, no date of birth and no result."""
+
+import secrets
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Select, exists, func, select
+from sqlalchemy.orm import Session, aliased
+
+from boneage.inference.refusal import Outcome
+from boneage.node.console.errors import ForbiddenError, NotFoundError
+from boneage.node.console.visit import Visit
+from boneage.node.ledger import results
+from boneage.node.ledger.audit import AuditRow
+from boneage.node.ledger.clock import now
+from boneage.node.ledger.database import lock
+from boneage.node.ledger.readings import BlindDrawRow, ReadingKind, ReadingRow
+from boneage.node.ledger.tables import ImageRow, ResultRow, Standing
+from boneage.node.ledger.worklist import of_same_child
+
+NEWEST_IMAGES = 2000
+_KNUTH, _RANGE = 2654435761, 2**32
+
+
+class Hand(BaseModel):
+    ticket: str
+    sex: str
+    scale: str = Field(description="The method to read by.")
+
+
+class Comparison(BaseModel):
+    study_id: int
+    reader_months: float
+    model_months: float
+
+
+def hidden_from(session: Session, reader: str) -> set[int]:
+    """A child's other reports quote this one, or nearly equal it, so they are hidden with it."""
+    draw = _open_draw(session, reader)
+    return set(session.scalars(select(ImageRow.id).where(of_same_child(draw.image)))) if draw else set()
+
+
+def must_not_be_hidden(session: Session, reader: str, image_id: int) -> None:
+    if image_id in hidden_from(session, reader):
+        raise ForbiddenError("You have this child's hand open for blind reading. Read it, or pass it over, first.")
+
+
+def in_hand(visit: Visit) -> Hand | None:
+    with visit.node.ledger.reading() as session:
+        draw = _open_draw(session, visit.name)
+        return _hand(session, draw) if draw else None
+
+
+def waiting(visit: Visit) -> int:
+    with visit.node.ledger.reading() as session:
+        return session.execute(select(func.count()).select_from(_sample(visit).subquery())).scalar_one()
+
+
+def draw(visit: Visit) -> Hand | None:
+    """The reader's open hand, or else a new one, if any is left."""
+    with visit.node.ledger.reading() as session:
+        picked = session.execute(_sample(visit).order_by(func.random()).limit(1)).first()
+    with visit.node.ledger.writing() as session:
+        lock(session, f"blind {visit.name}")
+        drawn = _open_draw(session, visit.name)
+        if drawn is None and picked and not session.get(BlindDrawRow, (visit.name, picked[0])):
+            drawn = BlindDrawRow(reader=visit.name, image_id=picked[0], result_id=picked[1])
+            drawn.ticket = secrets.token_hex(12)
+            session.add(drawn)
+            visit.did(session, "drew blind", drawn.image_id)
+        return _hand(session, drawn) if drawn else None
+
+
+def read(visit: Visit, ticket: str, months: float) -> Comparison:
+    """The age is kept as evidence about the model. No report changes."""
+    with visit.node.ledger.writing() as session:
+        drawn = _close(session, visit, ticket)
+        reading = {"image_id": drawn.image_id, "result_id": drawn.result_id, "reader": visit.name, "months": months}
+        session.add(ReadingRow(kind=ReadingKind.BLIND, **reading))
+        visit.did(session, "read blind", drawn.image_id, f"{months:g} months")
+        assessment = results.load(session.get_one(ResultRow, drawn.result_id)).assessment
+    assert assessment is not None
+    return Comparison(study_id=drawn.image_id, reader_months=months, model_months=assessment.bone_age_months)
+
+
+def pass_over(visit: Visit, ticket: str) -> None:
+    with visit.node.ledger.writing() as session:
+        visit.did(session, "passed over blind", _close(session, visit, ticket).image_id)
+
+
+def held(session: Session, reader: str, ticket: str) -> BlindDrawRow:
+    drawn = _open_draw(session, reader)
+    if drawn is None or drawn.ticket != ticket:
+        raise NotFoundError("This hand is no longer open for blind reading.")
+    return drawn
+
+
+def _close(session: Session, visit: Visit, ticket: str) -> BlindDrawRow:
+    lock(session, f"blind {visit.name}")
+    drawn = held(session, visit.name, ticket)
+    drawn.closed_at = now()
+    return drawn
+
+
+def _open_draw(session: Session, reader: str) -> BlindDrawRow | None:
+    return session.scalar(select(BlindDrawRow).where(BlindDrawRow.reader == reader, BlindDrawRow.closed_at.is_(None)))
+
+
+def _hand(session: Session, drawn: BlindDrawRow) -> Hand:
+    result = results.load(session.get_one(ResultRow, drawn.result_id))
+    return Hand(ticket=drawn.ticket, sex=str(result.sex), scale=str(result.scale))
+
+
+def _sample(visit: Visit) -> Select[int, int]:
+    """A hash of the image's number decides, so that neither the result nor a reader's doubt of it has a say."""
+    assessed = select(ImageRow.id).where(ImageRow.outcome == Outcome.ASSESSED)
+    newest = assessed.order_by(ImageRow.id.desc()).limit(NEWEST_IMAGES).subquery()
+    chosen = select(newest.c.id).where(
+        newest.c.id * _KNUTH % _RANGE < int(visit.node.settings.console.blind_share * _RANGE)
+    )
+    other = aliased(ImageRow)
+    # The empty suffix steers SQLite to the image's few entries, and away from the reader's many.
+    opened = select(AuditRow.id).where(AuditRow.image_id == other.id, AuditRow.actor + "" == visit.name).exists()
+    return (
+        select(ImageRow.id, ResultRow.id)
+        .join(ResultRow)
+        .where(
+            ImageRow.id.in_(chosen),
+            ImageRow.spool_name.is_not(None),
+            ResultRow.standing == Standing.CURRENT,
+            ResultRow.model_id.is_not(None),
+            ~exists().where(ReadingRow.image_id == ImageRow.id, ReadingRow.kind == ReadingKind.BLIND),
+            ~exists().where(other.study_uid == ImageRow.study_uid, opened),
+            ~exists().where(other.patient_id == ImageRow.patient_id, ImageRow.patient_id != "", opened),
+        )
+    )

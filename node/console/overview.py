@@ -1,0 +1,93 @@
+"""How the node is doing: its queue, its destinations, its scanners, and what awaits an administrator."""
+
+from datetime import datetime
+
+from pydantic import BaseModel, Field
+from sqlalchemy import select
+
+from boneage.node import monitoring
+from boneage.node.console.errors import NotFoundError
+from boneage.node.console.studies import moment
+from boneage.node.console.visit import Visit
+from boneage.node.ledger import scanners
+from boneage.node.ledger.clock import now
+from boneage.node.ledger.scanners import ScannerFigures
+from boneage.node.ledger.tables import IS_PENDING, DeliveryRow, NoticeRow
+from boneage.node.monitoring import Backlog
+
+_NOTICES_SHOWN = 20
+
+
+class Destination(BaseModel):
+    name: str
+    undelivered: Backlog
+    last_error: str | None
+
+
+class Process(BaseModel):
+    role: str
+    detail: str
+
+
+class Overview(BaseModel):
+    problems: list[str]
+    warnings: list[str]
+    live: Backlog = Field(description="Images in the queue.")
+    backfill: Backlog
+    processes: list[Process]
+    destinations: list[Destination]
+    scanners: list[ScannerFigures] = Field(description=f"Over each one's latest {scanners.LATEST_IMAGES} images.")
+
+
+class Notice(BaseModel):
+    id: int
+    at: datetime
+    study_id: int | None
+    message: str
+
+
+def overview(visit: Visit) -> Overview:
+    status = monitoring.status(visit.node)
+    health = monitoring.judge(visit.node, status)
+    errors = select(DeliveryRow.last_error).where(IS_PENDING, DeliveryRow.last_error.is_not(None)).limit(1)
+    with visit.node.ledger.reading() as session:
+        return Overview(
+            problems=health.problems,
+            warnings=health.warnings,
+            live=status.live,
+            backfill=status.backfill,
+            processes=[Process(role=process.role, detail=process.detail) for process in status.processes],
+            destinations=[
+                Destination(
+                    name=name,
+                    undelivered=owed,
+                    last_error=session.scalar(errors.where(DeliveryRow.destination == name)),
+                )
+                for name, owed in status.undelivered.items()
+            ],
+            scanners=scanners.figures(session),
+        )
+
+
+def scanner_names(visit: Visit) -> list[str]:
+    with visit.node.ledger.reading() as session:
+        return scanners.names(session)
+
+
+def notices(visit: Visit) -> list[Notice]:
+    """The oldest that are still open. Readers have none."""
+    if not visit.administrator:
+        return []
+    query = select(NoticeRow).where(NoticeRow.dismissed_at.is_(None)).order_by(NoticeRow.id).limit(_NOTICES_SHOWN)
+    with visit.node.ledger.reading() as session:
+        rows = session.scalars(query).all()
+    return [Notice(id=row.id, at=moment(row.created_at), study_id=row.image_id, message=row.message) for row in rows]
+
+
+def dismiss(visit: Visit, notice_id: int) -> None:
+    visit.must_administer()
+    with visit.node.ledger.writing() as session:
+        if (notice := session.get(NoticeRow, notice_id)) is None:
+            raise NotFoundError("There is no such notice.")
+        notice.dismissed_at = now()
+        visit.did(session, "dismissed notice", notice.image_id, notice.message)

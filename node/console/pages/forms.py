@@ -1,0 +1,42 @@
+"""Reading what was typed into a page's form."""
+
+from collections.abc import Mapping
+from typing import Annotated, TypeVar
+
+from fastapi import Depends, Request
+from pydantic import BaseModel, ValidationError
+
+from boneage.node.console.errors import ConsoleError, explain
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def parse(model: type[Model], fields: Mapping[str, object]) -> Model:
+    """A browser sends an empty box as empty text, which here means nothing given."""
+    try:
+        return model.model_validate({name: fields[name] for name in model.model_fields if fields.get(name, "") != ""})
+    except ValidationError as error:
+        raise ConsoleError(explain(error.errors())) from None
+
+
+def months(fields: Mapping[str, str]) -> float | None:
+    """A bone age from a box of years and a box of months. Either alone will do."""
+    years, rest = (fields.get(name, "").strip() for name in ("years", "months"))
+    if not years and not rest:
+        return None
+    try:
+        whole, part = float(years or 0), float(rest or 0)
+    except ValueError:
+        raise ConsoleError("Give the bone age's years and months as numbers.") from None
+    if whole and part and (part >= 12 or whole % 1):
+        raise ConsoleError("Give whole years with 0 to 11 months, or only one of the two.")
+    if not (whole >= 0 and part >= 0 and whole * 12 + part <= 240):
+        raise ConsoleError("A bone age lies between 0 and 20 years.")
+    return round(whole * 12 + part, 1)
+
+
+async def _fields(request: Request) -> dict[str, str]:
+    return {name: value for name, value in (await request.form()).items() if isinstance(value, str)}
+
+
+Fields = Annotated[dict[str, str], Depends(_fields)]

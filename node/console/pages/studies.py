@@ -1,0 +1,91 @@
+"""The worklist, and the page of a study."""
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
+
+from boneage.node.console import blind, overview, pictures, review, studies
+from boneage.node.console.access import Person, RowId
+from boneage.node.console.errors import ConsoleError
+from boneage.node.console.pages import forms
+from boneage.node.console.pages.forms import Fields
+from boneage.node.console.pages.rendering import go_to, render
+from boneage.node.console.spreadsheet import worklist_csv
+from boneage.node.ledger.worklist import Search, Show
+
+router = APIRouter()
+
+
+@router.get("/")
+def worklist(request: Request, visit: Person) -> Response:
+    search = forms.parse(Search, request.query_params)
+    return render(
+        request,
+        "worklist",
+        page=studies.page(visit, search),
+        search=search,
+        shows=list(Show),
+        scanners=overview.scanner_names(visit),
+        notices=overview.notices(visit),
+        listener=visit.node.settings.listener,
+    )
+
+
+@router.get("/studies.csv")
+def export(request: Request, visit: Person) -> Response:
+    rows = worklist_csv(visit, forms.parse(Search, request.query_params))
+    return StreamingResponse(rows, media_type="text/csv", headers=_saved_as("bone-ages.csv"))
+
+
+@router.get("/studies/{study_id}")
+def study(request: Request, visit: Person, study_id: RowId) -> Response:
+    return render(request, "study", study=studies.study(visit, study_id), hand=blind.in_hand(visit))
+
+
+@router.get("/studies/{study_id}/picture.png")
+def picture(visit: Person, study_id: RowId) -> Response:
+    return Response(pictures.report_picture(visit, study_id), media_type="image/png")
+
+
+@router.get("/studies/{study_id}/radiograph.png")
+def radiograph(visit: Person, study_id: RowId) -> Response:
+    return Response(pictures.radiograph(visit, study_id), media_type="image/png")
+
+
+@router.get("/studies/{study_id}/report.pdf")
+def pdf(visit: Person, study_id: RowId) -> Response:
+    headers = _saved_as(f"bone-age-{study_id}.pdf")
+    return Response(pictures.report_pdf(visit, study_id), media_type="application/pdf", headers=headers)
+
+
+@router.post("/studies/{study_id}/accept")
+def accept(request: Request, visit: Person, study_id: RowId, fields: Fields) -> Response:
+    try:
+        review.accept(visit, study_id, forms.parse(review.Acceptance, fields))
+    except ConsoleError as error:
+        return _again(request, visit, study_id, error, {})
+    return go_to(f"/studies/{study_id}", "accepted")
+
+
+@router.post("/studies/{study_id}/correct")
+def correct(request: Request, visit: Person, study_id: RowId, fields: Fields) -> Response:
+    try:
+        correction = forms.parse(review.Correction, {**fields, "bone_age_months": forms.months(fields)})
+        replaced = review.correct(visit, study_id, correction)
+    except ConsoleError as error:
+        return _again(request, visit, study_id, error, fields)
+    return go_to(f"/studies/{study_id}", "corrected" if replaced else "accepted")
+
+
+@router.post("/studies/{study_id}/retry")
+def retry(visit: Person, study_id: RowId) -> Response:
+    review.retry(visit, study_id)
+    return go_to(f"/studies/{study_id}", "retried")
+
+
+def _again(request: Request, visit: Person, study_id: int, error: ConsoleError, typed: dict[str, str]) -> Response:
+    found = studies.study(visit, study_id)
+    return render(request, "study", error.status, study=found, hand=blind.in_hand(visit), error=error, typed=typed)
+
+
+def _saved_as(file_name: str) -> dict[str, str]:
+    return {"content-disposition": f'attachment; filename="{file_name}"'}

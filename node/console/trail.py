@@ -1,0 +1,52 @@
+"""Reading the audit trail."""
+
+from datetime import datetime
+
+from pydantic import BaseModel, Field
+
+from boneage.node.console import blind
+from boneage.node.console.studies import moment
+from boneage.node.console.visit import Visit
+from boneage.node.ledger import audit
+from boneage.node.ledger.worklist import LARGEST_ID, PRINTABLE
+
+_PAGE_SIZE = 100
+
+
+class TrailSearch(BaseModel):
+    user: str = Field("", max_length=64, pattern=PRINTABLE)
+    study: int | None = Field(None, ge=1, le=LARGEST_ID)
+    before: int | None = Field(None, ge=1, le=LARGEST_ID, description="The `next` of the previous page.")
+
+
+class Entry(BaseModel):
+    at: datetime
+    user: str
+    address: str
+    action: str
+    study_id: int | None
+    detail: str
+
+
+class Trail(BaseModel):
+    entries: list[Entry]
+    next: int | None
+
+
+def page(visit: Visit, search: TrailSearch) -> Trail:
+    visit.must_administer()
+    with visit.node.ledger.reading() as session:
+        rows = audit.entries(session, _PAGE_SIZE + 1, search.user.strip().lower(), search.study, search.before)
+        hidden = blind.hidden_from(session, visit.name)
+    entries = [
+        Entry(
+            at=moment(row.at),
+            user=row.actor,
+            address=row.address,
+            action=row.action,
+            study_id=row.image_id,
+            detail="hidden during your blind reading" if row.image_id in hidden else row.detail,
+        )
+        for row in rows[:_PAGE_SIZE]
+    ]
+    return Trail(entries=entries, next=rows[_PAGE_SIZE - 1].id if len(rows) > _PAGE_SIZE else None)

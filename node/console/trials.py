@@ -1,0 +1,42 @@
+"""Trying an uploaded file. It takes an image's usual way, but nothing is sent and no child's history changes."""
+
+from typing import BinaryIO
+
+from fastapi import Request
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import UploadFile
+
+from boneage.inference.radiograph import Sex
+from boneage.inference.reading import MAX_FILE_BYTES
+from boneage.node.console.errors import ConsoleError
+from boneage.node.console.visit import Visit
+from boneage.node.intake.admit import NotAdmittedError, admit_trial
+
+LARGEST_UPLOAD_BYTES = MAX_FILE_BYTES + (1 << 16)
+
+
+async def receive(request: Request, visit: Visit) -> int:
+    """Queue the `file` of a multipart form, with its `sex` if it has one. Returns the study's id."""
+    async with request.form(max_files=1) as form:
+        file, sex = form.get("file"), str(form.get("sex", "")).strip().upper()
+        if not isinstance(file, UploadFile) or not file.size:
+            raise ConsoleError("Give a DICOM, PNG or JPEG file that is not empty, in the form field `file`.")
+        if sex not in ("", *Sex):
+            raise ConsoleError("The sex is F or M.")
+        return await run_in_threadpool(_queue, visit, file.file, Sex(sex) if sex else None)
+
+
+def _queue(visit: Visit, file: BinaryIO, sex: Sex | None) -> int:
+    node = visit.node
+    if node.spool.free_bytes() < node.settings.listener.min_free_mb << 20:
+        raise ConsoleError("The node's disk is nearly full, and what is left is kept for real studies.")
+    with node.spool.begin() as draft:
+        while chunk := file.read(1 << 20):
+            draft.write(chunk)
+        try:
+            image_id = admit_trial(node, draft.path, "Upload", sex)
+        except NotAdmittedError as error:
+            raise ConsoleError(str(error)) from None
+    with node.ledger.writing() as session:
+        visit.did(session, "uploaded", image_id)
+    return image_id

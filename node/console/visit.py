@@ -1,0 +1,37 @@
+"""Who is asking."""
+
+from dataclasses import dataclass
+
+from sqlalchemy.orm import Session
+
+from boneage.node.console.errors import ForbiddenError
+from boneage.node.ledger import audit
+from boneage.node.ledger.accounts import Role
+from boneage.node.node import Node
+
+
+@dataclass(frozen=True)
+class Visit:
+    node: Node
+    name: str
+    role: Role
+    address: str = ""
+
+    @property
+    def administrator(self) -> bool:
+        return self.role is Role.ADMINISTRATOR
+
+    def must_administer(self) -> None:
+        if not self.administrator:
+            raise ForbiddenError("Only an administrator can do this.")
+
+    def did(self, session: Session, action: str, image_id: int | None = None, detail: str = "") -> None:
+        audit.record(session, self.name, action, image_id, detail, self.address)
+
+    def saw(self, action: str, image_id: int | None = None, detail: str = "") -> None:
+        """Call it before answering: what cannot be recorded is not shown."""
+        with self.node.ledger.reading() as session:
+            if audit.just_recorded(session, self.name, action, image_id, detail, self.address):
+                return
+        with self.node.ledger.writing(durable=False) as session:
+            self.did(session, action, image_id, detail)

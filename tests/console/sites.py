@@ -1,0 +1,90 @@
+"""A node in the test's own process, whose worker takes a turn only when told, and clients for its console."""
+
+import re
+
+from fastapi.testclient import TestClient
+from sqlalchemy import select
+
+from boneage.node.console import credentials, logins, users
+from boneage.node.console.access import SESSION_COOKIE, csrf_token
+from boneage.node.console.app import create_app
+from boneage.node.console.visit import Visit
+from boneage.node.intake.admit import admit
+from boneage.node.ledger import jobs
+from boneage.node.ledger.accounts import Role
+from boneage.node.node import Node
+from boneage.node.settings import Settings
+from boneage.node.work import pipeline
+from tests.support.double import DoubleAssessor
+from tests.support.images import radiograph, save
+
+PASSWORD = "carpal bones ossify in order"
+
+
+class Site:
+    def __init__(self, folder, **sections):
+        self.folder = folder
+        destination = {"ae_title": "PACS", "host": "127.0.0.1", "port": 104}  # no sender runs, so it is never called
+        self.node = Node.open(Settings(data_dir=folder / "data", destinations=[destination], **sections))
+        self.app = create_app(self.node)
+        self.assessor = DoubleAssessor(self.node)
+        self.operator = Visit(self.node, "(command line)", Role.ADMINISTRATOR)
+
+    def admit(self, image):
+        return admit(self.node, save(image, self.folder / "image.dcm"), "MODALITY")
+
+    def work(self):
+        while True:
+            with self.node.ledger.writing() as session:
+                batch = jobs.claim(session, self.node.name, 8, 600)
+            if not batch:
+                return
+            pipeline.process(self.node, self.assessor, batch)
+
+    def receive(self, image=None, **attributes):
+        """The study's id, once it has its outcome."""
+        study_id = self.admit(image or radiograph(**attributes))
+        self.work()
+        return study_id
+
+    def rows(self, table, *conditions):
+        with self.node.ledger.reading() as session:
+            return session.scalars(select(table).where(*conditions).order_by(table.id)).all()
+
+    def execute(self, statement):
+        with self.node.ledger.writing() as session:
+            session.execute(statement)
+
+    def stranger(self, **options):
+        return TestClient(self.app, follow_redirects=False, **options)
+
+    def api(self, name="reader1", role=Role.READER):
+        token = users.issue_token(self.operator, self._user(name, role), "test")
+        return self.stranger(headers={"Authorization": f"Bearer {token}"})
+
+    def browser(self, name="reader1", role=Role.READER):
+        """Logged in without the cost of a password. `submit` posts a form as a page of the console would."""
+        self._user(name, role)
+        with self.node.ledger.writing() as session:
+            secret = logins.open_session(session, name, "")
+        client = TestClient(self.app, cookies={SESSION_COOKIE: secret})
+        client.submit = lambda path, files=None, **fields: client.post(
+            path, data=fields | {"csrf": csrf_token(secret)}, files=files
+        )
+        client.digest = credentials.digest(secret)
+        return client
+
+    def _user(self, name, role):
+        if name not in [user.name for user in users.listed(self.operator)]:
+            users.add(self.operator, name, role, None)
+        return name
+
+
+def log_in(client, name, password=PASSWORD, path="/login"):
+    token = re.search(r'name="csrf" value="(\w+)"', client.get("/login").text)[1]
+    return client.post(path, data={"name": name, "password": password, "csrf": token})
+
+
+def correct(api, study_id, **changes):
+    seen = api.get(f"/api/studies/{study_id}").json()["result_id"]
+    return api.post(f"/api/studies/{study_id}/correct", json={"result_id": seen} | changes)
