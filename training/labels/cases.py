@@ -14,11 +14,12 @@ from boneage.inference.reading.attributes import text
 from boneage.inference.refusal import Outcome, Refusal
 from boneage.inference.spreadsheet import SpreadsheetError
 from boneage.training.case import Case
+from boneage.training.errors import TrainingError
 from boneage.training.labels.folder import Folder, without_suffix
 from boneage.training.labels.sheet import Label, read_labels
 
 
-class LabelError(ValueError):
+class LabelError(TrainingError):
     def __init__(self, problems: Sequence[str]) -> None:
         self.problems = tuple(problems)
         heading = [f"{len(problems)} problems with the images and labels:"] if len(problems) > 1 else []

@@ -18,17 +18,18 @@ def split_by_patient(cases: Sequence[Case], share: float, seed: int = 0) -> tupl
     rest: list[Case] = []
     held_out: list[Case] = []
     for case in cases:
-        (held_out if _lot(case.patient, seed) < share else rest).append(case)
+        (held_out if lot(case.patient, seed) < share else rest).append(case)
     return rest, held_out
 
 
 def folds_by_patient(patients: Sequence[str], count: int, seed: int = 0) -> NDArray[np.int64]:
     """The fold of each image. Children are dealt out in turn, so that few of them still fill every fold."""
-    dealt = sorted(set(patients), key=lambda patient: _lot(patient, seed))
+    dealt = sorted(set(patients), key=lambda patient: lot(patient, seed))
     fold = {patient: turn % count for turn, patient in enumerate(dealt)}
     return np.array([fold[patient] for patient in patients], dtype=np.int64)
 
 
-def _lot(patient: str, seed: int) -> float:
+def lot(patient: str, seed: int = 0) -> float:
+    """From 0 to 1, evenly, and the same for this child on every machine."""
     digest = hashlib.sha256(f"{seed}:{patient}".encode(errors="surrogateescape")).digest()
     return int.from_bytes(digest[:6]) / 2**48

@@ -1,0 +1,98 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from boneage.inference.assessment import Assessment, Scale
+from boneage.inference.detector import Detection
+from boneage.inference.radiograph import Sex
+from boneage.inference.refusal import Outcome, Reason, Refusal
+from boneage.inference.regions import Box, Regions
+from boneage.training.case import Case
+from boneage.training.evaluation.detection import detection_figures
+from boneage.training.evaluation.outcomes import Outcomes, Scored
+from boneage.training.evaluation.statistics import icc, mean_interval
+from boneage.training.evaluation.summary import summarise
+
+REGIONS = Regions(Box(0, 0, 100, 200), Box(30, 140, 70, 190), Box(40, 0, 60, 100))
+REFUSAL = Refusal(Outcome.REFUSED, Reason.INCOMPLETE_HAND, "")
+
+
+def case(label, sex=Sex.FEMALE, site=None):
+    return Case(Path("hand.png"), sex, label, str(label), site)
+
+
+def scored(label, months, sex=Sex.FEMALE, site=None):
+    assessment = Assessment(months, (months - 10, months + 10), sex, REGIONS, "model", Scale.GREULICH_PYLE)
+    return Scored(case(label, sex, site), label, assessment)
+
+
+def test_figures_are_those_worked_by_hand():
+    read = [scored(30, 36, site="A"), scored(60, 48, site="A"), scored(120, 145, Sex.MALE), scored(125, 126, Sex.MALE)]
+    figures = summarise(Outcomes(read, [(case(100, Sex.MALE, "B"), REFUSAL)]))
+    expected = {
+        "images": 5,
+        "refusal_rate": 0.2,
+        "mae_months": 11,
+        "rmse_months": pytest.approx(201.5**0.5, abs=1e-4),
+        "bias_months": 5,
+        "within_6_months": 0.5,
+        "within_12_months": 0.75,
+        "within_24_months": 0.75,
+        "interval_coverage": 0.5,
+        "refusals": {"incomplete_hand": 1},
+    }
+    assert {name: figures[name] for name in expected} == expected
+
+    def biases(grouping):
+        return {name: group["bias_months"] for name, group in figures[grouping].items()}
+
+    assert biases("by_sex") == {"F": -3, "M": 13}
+    assert biases("by_site") == {"A": -3, "B": None, "not given": 13}
+    assert biases("by_year_of_age") == {"2": 6, "5": -12, "8": None, "10": 13}
+    assert biases("by_predicted_age") == {"3 to 6": -3, "9 to 12": 1, "12 to 15": 25}
+    assert figures["by_site"]["B"]["refusal_rate"] == 1
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.sampled_from([0, 60, 228]), st.sampled_from([0, 60, 70])), max_size=3))
+def test_too_few_hands_give_nulls_and_never_nan(readings):
+    figures = summarise(Outcomes([scored(*pair) for pair in readings], [(case(9), REFUSAL)]))
+    assert (json.loads(json.dumps(figures, allow_nan=False))["mae_months"] is None) == (not readings)
+
+
+def test_icc_is_the_analysis_of_variance_for_absolute_agreement():
+    ratings = np.random.default_rng(0).normal((0, 8), 6, (40, 2)) + np.arange(40)[:, None]
+    hands, readers = ratings.mean(axis=1, keepdims=True), ratings.mean(axis=0)
+    between, offset = 2 * hands.var(ddof=1), 40 * readers.var(ddof=1)
+    error = ((ratings - hands - readers + ratings.mean()) ** 2).sum() / 39
+    assert icc(*ratings.T) == pytest.approx((between - error) / (between + error + 2 * (offset - error) / 40))
+
+
+def test_repeating_a_childs_image_does_not_narrow_the_interval():
+    errors = np.random.default_rng(0).normal(0, 10, 100)
+    once = np.ptp(mean_interval(errors))
+    assert once == pytest.approx(2 * 1.96 * errors.std() / 10, rel=0.1)
+    repeated = mean_interval(np.repeat(errors, 9), np.repeat(np.arange(100), 9).astype(str))
+    assert np.ptp(repeated) == pytest.approx(once, rel=0.1)
+
+
+def test_detector_figures_count_loose_missed_doubled_and_confused_boxes():
+    hand, carpal, phalanx = (Detection(region, 0.9, box) for region, box in enumerate(REGIONS.boxes))
+    loose_hand = Detection(0, 0.9, Box(0, 0, 100, 144))  # an overlap of 0.72 passes five of the ten thresholds
+    pairs = [
+        (REGIONS, [loose_hand, carpal, phalanx, carpal._replace(score=0.4)]),
+        (REGIONS, [loose_hand, carpal]),
+        (REGIONS, [loose_hand, carpal, phalanx._replace(region=1, score=0.5)]),
+        (REGIONS, [loose_hand, carpal, phalanx, hand._replace(region=2, score=0.1)]),
+    ]
+    figures = detection_figures(pairs, least_score=0.3)
+    assert figures["regions"] == {
+        "Hand": {"map_50": 1, "map_50_95": 0.5},
+        "Carpal": {"map_50": 1, "map_50_95": 1},
+        "Phalanx": {"map_50": round(51 / 101, 4), "map_50_95": round(51 / 101, 4)},
+    }
+    assert figures["confusion"]["labelled_by_detected"] == [[4, 0, 0, 0], [0, 4, 0, 0], [0, 1, 2, 1], [0, 1, 0, 0]]
