@@ -1,0 +1,41 @@
+"""Runs the cascade network on a hand's crops."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boneage.inference.radiograph import Sex
+
+if TYPE_CHECKING:
+    from boneage.inference.engines import Engine
+
+
+class Estimate(NamedTuple):
+    """The graph's outputs for one hand, before calibration."""
+
+    features: NDArray[np.float32]
+    months: float
+    spread: float
+    """The error that the network expects of itself, in months."""
+    whole: float
+    """From 0 to 1: that this is a whole, flat hand, sharp enough to read."""
+    distribution: NDArray[np.float32]
+
+
+def estimate(
+    engine: "Engine", crops: Sequence[NDArray[np.float32]], sexes: Sequence[Sex], mirror_average: bool
+) -> list[Estimate]:
+    if not crops:
+        return []
+    views = [*crops, *(crop[..., ::-1] for crop in crops)] if mirror_average else crops
+    male = np.array([[sex is Sex.MALE] for sex in sexes] * (len(views) // len(crops)), np.float32)
+    outputs = engine.run({"crops": np.stack(views), "male": male})
+    means = [outputs[name].reshape(-1, len(crops), *outputs[name].shape[1:]).mean(axis=0) for name in Estimate._fields]
+    if not all(np.isfinite(mean).all() for mean in means):
+        raise FloatingPointError("The cascade gave a value that is not a number")
+    return [
+        Estimate(features, float(months), float(spread), float(whole), distribution)
+        for features, months, spread, whole, distribution in zip(*means, strict=True)
+    ]

@@ -1,0 +1,104 @@
+"""The cascade's training samples: hands to read, and pictures that it must refuse."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.random import Generator
+
+from boneage.inference.crops import HandFrame, at_common_detail, cut_crops
+from boneage.inference.manifest import Preprocessing
+from boneage.inference.radiograph import Sex
+from boneage.training import looks
+from boneage.training.looks import Picture
+from boneage.training.loop import Batch
+from boneage.training.recipe import CascadeRecipe
+
+# For each side of the hand: its outward direction, then the distances in reaches from the carpal centre
+# at which an edge leaves the hand readable, and at which it hides bones that are needed.
+_EDGES = (
+    ((0, -1), (1.33, 1.55), (0.55, 1.17)),
+    ((0, 1), (0.20, 0.45), (-0.30, 0.07)),
+    ((-1, 0), (0.52, 0.80), (0.0, 0.24)),
+    ((1, 0), (0.52, 0.80), (0.0, 0.24)),
+)
+
+
+@dataclass(frozen=True)
+class Located:
+    pixels: Path
+    frame: HandFrame
+    sex: Sex | None = None
+    months: float | None = None
+
+
+@dataclass(frozen=True)
+class CascadeSamples:
+    hands: Sequence[Located]
+    not_hands: Sequence[Located]
+    preprocessing: Preprocessing
+    recipe: CascadeRecipe
+
+    def __len__(self) -> int:
+        return len(self.hands)
+
+    def draw(self, index: int, random: Generator) -> Batch:
+        source, whole = self.hands[index], random.random() >= self.recipe.unreadable
+        stranger = not whole and bool(self.not_hands) and random.random() < 0.45
+        if stranger:
+            source = self.not_hands[random.integers(len(self.not_hands))]
+        picture, frame = np.load(source.pixels), _jittered(source.frame, 3 if stranger else 1, random)
+        if "image" not in self.preprocessing.crops:
+            picture, frame = at_common_detail(picture, frame, self.preprocessing.detail_px)
+        picture = looks.vary(looks.to_unit_range(picture), frame.reach_px, self.recipe.other_looks, random)
+        _clutter(picture, frame, random)
+        if not whole and not stranger:
+            picture, frame = _spoilt(picture, frame, random)
+        crops = torch.from_numpy(cut_crops(picture, frame, self.preprocessing))
+        aged = whole and source.months is not None
+        # An image with no label gets either sex, so that a refusal never depends on it.
+        male = source.sex is Sex.MALE if source.sex else random.random() < 0.5
+        return {
+            "crops": (crops.flip(2) if random.random() < 0.5 else crops).half(),
+            "male": torch.tensor([float(male)]),
+            "months": torch.tensor(float(source.months or 0)),
+            "aged": torch.tensor(float(aged)),
+            "whole": torch.tensor(float(whole)),
+        }
+
+
+def _jittered(frame: HandFrame, strength: float, random: Generator) -> HandFrame:
+    x, y = frame.to_pixels(random.normal(0, 0.03 * strength, 2))
+    reach_px = frame.reach_px * float(np.exp(random.normal(0, 0.045 * strength)))
+    return HandFrame(x, y, reach_px, frame.turn_degrees + random.normal(0, 5 * strength))
+
+
+def _clutter(picture: Picture, frame: HandFrame, random: Generator) -> None:
+    """Borders and markers that hide nothing of importance."""
+    for outward, harmless, _ in _EDGES:
+        if random.random() < 0.07:
+            _cover(picture, frame, outward, random.uniform(*harmless), random)
+    if random.random() < 0.1:
+        beside = (random.choice([-0.75, 0.45]), random.choice([-1.25, 0.3]))
+        looks.add_marker(picture, frame.to_pixels(beside), frame.reach_px * random.uniform(0.06, 0.15), random)
+
+
+def _spoilt(picture: Picture, frame: HandFrame, random: Generator) -> tuple[Picture, HandFrame]:
+    if random.random() < 0.2:
+        return looks.blurred(picture, frame.reach_px * random.uniform(0.015, 0.04)), frame
+    side = random.choice(4, p=[0.45, 0.35, 0.1, 0.1])
+    outward, _, harmful = _EDGES[side]
+    distance = random.uniform(*harmful)
+    _cover(picture, frame, outward, distance, random)
+    if side == 0:
+        # A detector may take the stump for the whole finger.
+        frame = replace(frame, reach_px=frame.reach_px * random.uniform((distance / 1.36 + 1) / 2, 1))
+    return picture, frame
+
+
+def _cover(picture: Picture, frame: HandFrame, outward: tuple[int, int], distance: float, random: Generator) -> None:
+    direction = frame.to_pixels(outward + random.normal(0, 0.06, 2)) - (frame.x, frame.y)
+    point = np.multiply(outward, distance) + (0, -0.5 * abs(outward[0]))
+    looks.cover_beyond(picture, frame.to_pixels(point), direction, looks.border_level(picture, random))

@@ -1,0 +1,41 @@
+"""The `boneage-train` command. Each module here holds the function of its own name, and imports torch only if run."""
+
+import importlib
+import importlib.util
+import os
+import pkgutil
+import sys
+
+import typer
+
+from boneage.inference.bundle import BundleError
+from boneage.inference.engines import EngineError
+from boneage.inference.spreadsheet import SpreadsheetError
+from boneage.training.errors import TrainingError
+from boneage.training.labels import LabelError
+
+_NO_TORCH_NEEDED = ("export", "--help")
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Train, measure and adapt bone age models, offline.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    for module in pkgutil.iter_modules(__path__):
+        if not module.name.startswith("_"):
+            app.command(module.name)(getattr(importlib.import_module(f"{__name__}.{module.name}"), module.name))
+    return app
+
+
+def main() -> None:
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    try:
+        if sys.argv[1:] and sys.argv[1] not in _NO_TORCH_NEEDED and not importlib.util.find_spec("torch"):
+            raise TrainingError('Training needs the train extra. In the checkout, run: pip install ".[train]"')
+        build_app()(prog_name="boneage-train")
+    except (BundleError, EngineError, LabelError, SpreadsheetError, TrainingError) as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,29 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from boneage.training.cli._options import Images, Labels, RecipeName
+
+
+def ablate(
+    images: Images,
+    labels: Labels,
+    work: Annotated[Path, typer.Option(help="For checkpoints and decoded images.")],
+    recipe: RecipeName = "ablation",
+    seeds: Annotated[int, typer.Option(min=2, help="Runs of each row.")] = 3,
+    backbone: Annotated[list[str] | None, typer.Option(help="A timm model to compare. Repeat for more.")] = None,
+) -> None:
+    """Train the recipe with each of the paper's parts changed in turn, and print the errors on held-out children."""
+    from boneage.training import ablation
+    from boneage.training.corpus import Sources, prepare
+    from boneage.training.errors import TrainingError
+    from boneage.training.labels import read_cases
+    from boneage.training.recipe import Recipe
+
+    base = Recipe.read(recipe or "ablation")
+    if base.cascade.start == "shipped":
+        raise TrainingError('Rows must start alike. Set start = "imagenet" or "random" in the recipe.')
+    corpus = prepare(Sources(read_cases(images, labels, ages_required=True)), base, work)
+    for line in ablation.table(corpus, ablation.arms(base, backbone or ablation.BACKBONES), seeds, work):
+        print(line, flush=True)

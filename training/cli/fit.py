@@ -1,0 +1,49 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from boneage.training.cli._options import Images, Labels, RecipeName
+
+
+def fit(
+    images: Images,
+    labels: Labels,
+    out: Annotated[Path, typer.Option(help="The new bundle's folder.")],
+    regions: Annotated[
+        Path | None, typer.Option(help="Region labels. Without them the shipped detector is kept.", exists=True)
+    ] = None,
+    recipe: RecipeName = None,
+    not_hands: Annotated[
+        Path | None, typer.Option(help="Images that must get no age.", exists=True, file_okay=False)
+    ] = None,
+    other_hands: Annotated[
+        Path | None, typer.Option(help="Whole hands with no label.", exists=True, file_okay=False)
+    ] = None,
+    work: Annotated[
+        Path | None, typer.Option(help="For checkpoints and decoded images.", show_default="OUT.work")
+    ] = None,
+) -> None:
+    """Train a model bundle. After a kill, the same command resumes."""
+    from boneage.inference import Assessor
+    from boneage.inference.reading import find_images
+    from boneage.training import devices, fit
+    from boneage.training.corpus import Sources
+    from boneage.training.detector.labels import read_regions
+    from boneage.training.labels import read_cases
+    from boneage.training.recipe import Recipe
+
+    settings = Recipe.read(recipe) if recipe else Recipe()
+    sources = Sources(
+        read_cases(images, labels, ages_required=True),
+        read_regions(regions, images) if regions else {},
+        *(list(find_images(folder)) if folder else [] for folder in (other_hands, not_hands)),
+    )
+    work = work or out.resolve().with_name(f"{out.resolve().name}.work")
+    with devices.process_group():
+        fit.fit(sources, settings, out, work)
+        if devices.rank() == 0:
+            assessor = Assessor(out)
+            mae_months = assessor.bundle.manifest.metrics["calibration_mae_months"]
+            print(f"Wrote {assessor.model_id} to {out}. Mean absolute error on held-out children: {mae_months} months.")
+            print(f"{work} holds decoded images and checkpoints. Delete it once you are done training.")

@@ -1,0 +1,1 @@
+"""The YOLO network that finds the Hand, Carpal and Phalanx regions."""

@@ -1,0 +1,130 @@
+"""Writes networks out as a bundle: ONNX graphs, weights, and the probes that engines must answer."""
+
+import copy
+import logging
+import shutil
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from numpy.typing import NDArray
+from safetensors.numpy import save
+from torch import nn
+
+from boneage.inference import bundle as names
+from boneage.inference.bundle import Bundle, SourceFeatures, digest
+from boneage.inference.cascade import Estimate
+from boneage.inference.manifest import Manifest
+from boneage.training.cascade.network import Cascade, Served
+from boneage.training.errors import TrainingError
+
+_LARGE_TENSOR = 1024
+
+
+def check_vacant(out: Path) -> None:
+    """A bundle may be in service, so none is ever written over."""
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise TrainingError(f"{out} already exists. Choose another folder for the bundle.")
+
+
+@contextmanager
+def new_bundle(out: Path, manifest: Manifest) -> Iterator[Path]:
+    """A folder to fill with a bundle's files. It becomes `out` only when it is whole."""
+    check_vacant(out)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent) as parent:
+        folder = Path(parent) / "bundle"
+        folder.mkdir()
+        yield folder
+        sealed = manifest.model_copy(update={"files": {name: digest(folder / name) for name in names.FILES}})
+        (folder / names.MANIFEST).write_text(sealed.model_dump_json(indent=2) + "\n", "utf-8")
+        folder.rename(out)
+
+
+def derive_bundle(parent: Bundle, out: Path, network: Cascade | None = None, **changes: Any) -> Bundle:
+    """A child of `parent` with these changes to its manifest and, if one is given, another cascade."""
+    manifest = Manifest.model_validate(
+        dict(parent.manifest) | {"parent": parent.model_id, "metrics": {}, "adaptation": None} | changes
+    )
+    with new_bundle(out, manifest) as folder:
+        copy_files(parent, folder, *names.FILES)
+        if network is not None:
+            write_cascade(folder, network, parent.tensors(names.CASCADE_PROBE)["crops"][0])
+    return Bundle.open(out)
+
+
+def copy_files(source: Bundle, folder: Path, *files: str) -> None:
+    for name in files:
+        shutil.copyfile(source.folder / name, folder / name)
+
+
+def write_detector(folder: Path, network: nn.Module, probe: NDArray[np.float32]) -> None:
+    _write_graph(
+        folder / names.DETECTOR_GRAPH, network, {"images": probe[None]}, ("boxes",), folder / names.DETECTOR_PROBE
+    )
+
+
+def write_cascade(folder: Path, network: Cascade, probe: NDArray[np.float32]) -> None:
+    weights = {name: _compact(tensor.cpu().contiguous().numpy()) for name, tensor in network.state_dict().items()}
+    (folder / names.CASCADE_WEIGHTS).write_bytes(save(weights))
+    inputs = {"crops": probe[None], "male": np.ones((1, 1), np.float32)}
+    _write_graph(folder / names.CASCADE_GRAPH, Served(network), inputs, Estimate._fields, folder / names.CASCADE_PROBE)
+
+
+def write_source_features(folder: Path, source: SourceFeatures) -> None:
+    (folder / names.SOURCE_FEATURES).write_bytes(
+        save({name: _compact(part) for name, part in source._asdict().items()})
+    )
+
+
+def _compact(array: NDArray[Any]) -> NDArray[Any]:
+    """Large tensors are stored in half precision, which halves a bundle. They are computed with in full."""
+    large = array.dtype == np.float32 and array.ndim > 1 and array.size > _LARGE_TENSOR
+    return array.astype(np.float16) if large else array
+
+
+def _write_graph(
+    path: Path, network: nn.Module, inputs: dict[str, NDArray[np.float32]], outputs: tuple[str, ...], probe: Path
+) -> None:
+    network = copy.deepcopy(network).to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
+    tensors = [torch.from_numpy(array) for array in inputs.values()]
+    with torch.no_grad():
+        answers = {name: answer.contiguous().numpy() for name, answer in zip(outputs, network(*tensors), strict=True)}
+    probe.write_bytes(save(inputs | answers))
+    for chatty in ("torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(chatty).setLevel(logging.ERROR)
+    batch = torch.export.Dim("batch")
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        program = torch.onnx.export(
+            network,
+            # An example batch of one would be taken for a constant.
+            tuple(torch.cat([tensor, tensor]) for tensor in tensors),
+            input_names=list(inputs),
+            output_names=list(outputs),
+            dynamic_shapes=[{0: batch} for _ in tensors],
+            opset_version=18,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    onnx.save(_compact_graph(program.model_proto), path)
+
+
+def _compact_graph(model: onnx.ModelProto) -> onnx.ModelProto:
+    graph = model.graph
+    # The exporter notes stack traces, and with them the paths of the machine that trained.
+    for part in (model, graph, *graph.node, *graph.value_info, *graph.input, *graph.output, *graph.initializer):
+        part.ClearField("metadata_props")
+        part.ClearField("doc_string")
+    for weight in graph.initializer:
+        name, array = weight.name, _compact(onnx.numpy_helper.to_array(weight))
+        if array.dtype == np.float16:
+            weight.CopyFrom(onnx.numpy_helper.from_array(array, f"{name}.half"))
+            graph.node.insert(0, onnx.helper.make_node("Cast", [weight.name], [name], to=onnx.TensorProto.FLOAT))
+    return model

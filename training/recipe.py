@@ -1,0 +1,96 @@
+"""The settings of a training run. The defaults fine-tune the shipped model, with no download."""
+
+import tomllib
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from boneage.inference.assessment import Scale
+from boneage.inference.manifest import Architecture, Limits, Preprocessing, Provenance, Section
+from boneage.training.errors import TrainingError
+
+RECIPES = Path(__file__).with_name("recipes")
+
+
+class Schedule(Section):
+    epochs: float = Field(4, gt=0)
+    batch: int = Field(32, gt=1)
+    """For each GPU."""
+    optimiser: Literal["adamw", "sgd"] = "adamw"
+    learning_rate: float = Field(3e-4, gt=0)
+    decay: Literal["one-cycle", "plateau"] = "one-cycle"
+    """`plateau` cuts the rate by 10% after 10 epochs with no lower training loss."""
+    weight_decay: float = Field(0.02, ge=0)
+    average_weights: bool = True
+    mixed_precision: bool = True
+    """On a GPU only."""
+    compile: bool = False
+    """Use `torch.compile`, which repays its minutes only in long runs on a GPU."""
+
+
+class DetectorRecipe(Section):
+    network: str = "yolov5n.yaml"
+    side_px: int = Field(256, multiple_of=32, gt=0)
+    schedule: Schedule = Schedule(epochs=30, learning_rate=3e-3)
+
+
+class Loss(Section):
+    multi_point: bool = True
+    most_points: int = Field(12, gt=0)
+    """The cap on the label's points to each side of the age."""
+    kind: Literal["kl", "focal", "smoothed-focal"] = "smoothed-focal"
+
+
+class CascadeRecipe(Section):
+    start: Literal["shipped", "imagenet", "random"] = "shipped"
+    """`imagenet` downloads the backbone's weights from huggingface.co."""
+    architecture: Architecture = Architecture()
+    frozen: tuple[str, ...] = ()
+    """Modules of the backbone that do not learn, by timm's names."""
+    drop_path: float = Field(0.0, ge=0, lt=1)
+    loss: Loss = Loss()
+    schedule: Schedule = Schedule()
+    other_looks: float = Field(0.5, ge=0, le=1)
+    """The share of samples that are made to look like another scanner's, or like film or print."""
+    unreadable: float = Field(0.08, ge=0, lt=1)
+    """The share of samples that teach refusal: cut off, blurred, or no hand."""
+
+
+class Recipe(Section):
+    name: str = Field("site", pattern=r"^[A-Za-z0-9][\w.-]{0,39}$")
+    scale: Scale = Scale.GREULICH_PYLE
+    seed: int = Field(0, ge=0)
+    calibration_share: float = Field(0.15, gt=0, lt=1)
+    """Of the children: held out of training, to calibrate the interval."""
+    stored_px: int = Field(1000, ge=64)
+    """Images are decoded once, and kept on disk with at most this many pixels along the longer side."""
+    preprocessing: Preprocessing = Preprocessing()
+    detector: DetectorRecipe = DetectorRecipe()
+    cascade: CascadeRecipe = CascadeRecipe()
+    teacher: CascadeRecipe | None = None
+    """A larger network that is trained first, and whose answers the cascade then learns from."""
+    teacher_weight: float = Field(0.7, ge=0, le=1)
+    limits: Limits = Limits()
+    provenance: Provenance = Provenance()
+
+    @model_validator(mode="after")
+    def _check_teacher(self) -> Self:
+        if self.teacher and self.teacher.start == "shipped":
+            raise ValueError('a teacher needs start = "imagenet" or "random"')
+        return self
+
+    @classmethod
+    def read(cls, source: Path | str) -> "Recipe":
+        """Read a TOML file, or the project's recipe of that name."""
+        path = Path(source) if Path(source).is_file() else RECIPES / f"{source}.toml"
+        if not path.is_file():
+            names = ", ".join(sorted(recipe.stem for recipe in RECIPES.glob("*.toml")))
+            raise TrainingError(f"There is no recipe {source}. Give a TOML file, or one of: {names}.")
+        try:
+            return cls.model_validate(tomllib.loads(path.read_text("utf-8-sig")))
+        except ValidationError as error:
+            faults = "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+            raise TrainingError(f"{path}: {faults}") from error
+        except ValueError as error:
+            raise TrainingError(f"{path} is not TOML: {error}") from error
