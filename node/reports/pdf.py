@@ -3,6 +3,7 @@
 from io import BytesIO
 
 from PIL import Image as Pillow
+from reportlab import rl_config
 from reportlab.lib.colors import Color
 from reportlab.lib.pagesizes import A4
 from reportlab.lib.styles import ParagraphStyle
@@ -18,6 +19,8 @@ from boneage.node.reports.charts import draw_distribution, draw_growth_chart
 from boneage.node.reports.hand import draw_hand
 from boneage.node.reports.lettering import BOLD, FONTS_IN_USE, REGULAR, markup, printable, register_fonts
 from boneage.node.reports.result import Result
+
+rl_config.useA85 = False  # Spelling the images in ASCII would take most of the time.
 
 _MARGIN = 40
 _WIDTH = 503

@@ -16,6 +16,7 @@ from boneage.inference.regions import Box, Regions
 from boneage.node.reports.forms import render
 from boneage.node.reports.header import SourceHeader
 from boneage.node.reports.result import Amendment, Result
+from tests.support.pacs import content_items
 
 ROWS, COLUMNS = 1000, 800
 REGIONS = Regions(Box(100, 80, 700, 940), Box(280, 680, 520, 920), Box(350, 90, 450, 480))
@@ -84,24 +85,14 @@ def written(result, form, radiograph=None):
     return pydicom.dcmread(BytesIO(render(result, form, radiograph).data))
 
 
-def walk(item):
-    for child in item.get("ContentSequence", ()):
-        yield child
-        yield from walk(child)
-
-
 def named(report, code_value):
-    return [item for item in walk(report) if item.ConceptNameCodeSequence[0].CodeValue == code_value]
+    return [item for item in content_items(report) if item.ConceptNameCodeSequence[0].CodeValue == code_value]
 
 
 def number(report, code_value):
     (item,) = named(report, code_value)
     (measured,) = item.MeasuredValueSequence
     return float(measured.NumericValue), measured.MeasurementUnitsCodeSequence[0].CodeValue
-
-
-def prose(report):
-    return "\n".join(item.TextValue for item in walk(report) if item.ValueType == "TEXT")
 
 
 def _varied():

@@ -3,13 +3,14 @@ import pytest
 from boneage.node.reports import wording
 from boneage.node.reports.forms import Form
 from tests.reports.cases import VARIED, radiograph, result, written
+from tests.support.tools import run
 
 
 @pytest.fixture
-def printed(run_tool, tmp_path):
+def printed(tmp_path):
     def text(result):
         (tmp_path / "report.pdf").write_bytes(written(result, Form.PDF, radiograph()).EncapsulatedDocument)
-        extracted = run_tool("pdftotext", "-raw", tmp_path / "report.pdf", "-")
+        extracted = run("pdftotext", "-raw", tmp_path / "report.pdf", "-")
         if "Missing language pack" in extracted.stderr:
             pytest.skip("poppler-data is not installed")
         assert (extracted.returncode, extracted.stderr) == (0, "")

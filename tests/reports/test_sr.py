@@ -15,8 +15,10 @@ from boneage.node.reports.forms import Form, render
 from boneage.node.reports.header import SourceHeader
 from boneage.node.reports.result import Result
 from boneage.node.reports.sr import codes
-from tests.reports.cases import VARIED, assessment, header, named, number, prose, source, walk, written
+from tests.reports.cases import VARIED, assessment, header, named, number, source, written
 from tests.reports.usual import usual_picture, usual_sr
+from tests.support.pacs import content_items, words
+from tests.support.tools import run
 
 TESTS = Path(__file__).parents[1]
 
@@ -32,7 +34,7 @@ def test_it_gives_every_figure_under_its_code():
     assert number(report, "ADULT-HEIGHT") == (179.3, "cm")
     assert number(report, "8302-2") == (144, "cm")
     assert number(report, "PACE") == (1.12, "1")
-    coded = {item.ConceptCodeSequence[0].CodeMeaning for item in walk(report) if item.ValueType == "CODE"}
+    coded = {item.ConceptCodeSequence[0].CodeMeaning for item in content_items(report) if item.ValueType == "CODE"}
     assert {"Male", "Normal", "Greulich and Pyle bone age assessment", "Hand", "Carpus", "Finger"} <= coded
     assert named(report, "111003")[0].TextValue == "model-a"
 
@@ -44,14 +46,14 @@ def test_it_is_unverified_and_has_at_most_one_bone_age(case):
     ages = [float(item.MeasuredValueSequence[0].NumericValue) for item in named(report, "85151-9")]
     assert ages == ([] if case == "refused" else [result.bone_age_months])
     assert (report.VerificationFlag, report.CompletionFlag) == ("UNVERIFIED", "COMPLETE")
-    assert "not from a certified medical device. It does not look for disease" in prose(report)
-    assert all(note in prose(report) for note in wording.notes(result))
+    assert "not from a certified medical device. It does not look for disease" in words(report)
+    assert all(note in words(report) for note in wording.notes(result))
 
 
 def test_a_refusal_has_its_reason_and_no_number():
     report = written(VARIED["refused"], Form.SR)
-    assert "The sex is not recorded" in prose(report)
-    assert not [item for item in walk(report) if item.ValueType == "NUM"]
+    assert "The sex is not recorded" in words(report)
+    assert not [item for item in content_items(report) if item.ValueType == "NUM"]
 
 
 def test_a_replacement_names_its_predecessor_in_the_same_form():
@@ -67,7 +69,9 @@ def test_long_and_single_precision_values_are_rounded():
     regions = Regions(*[Box(*np.float32([0.1, 0.2, 700.123456, 900.7]))] * 3)
     precise = replace(assessment(), bone_age_months=np.float32(131.4123), interval_months=(0.1 + 0.2, 400 / 3))
     report = written(Result.compose(header(), replace(precise, regions=regions)), Form.SR)
-    texts = [str(item.MeasuredValueSequence[0].NumericValue) for item in walk(report) if item.ValueType == "NUM"]
+    texts = [
+        str(item.MeasuredValueSequence[0].NumericValue) for item in content_items(report) if item.ValueType == "NUM"
+    ]
     assert "131.4" in texts
     assert max(map(len, texts)) <= 6
 
@@ -109,21 +113,21 @@ def test_standard_codes_keep_their_standard_meanings():
 
 @pytest.mark.parametrize("form", [Form.SR, Form.ENHANCED_SR])
 @pytest.mark.parametrize("case", VARIED)
-def test_dsrdump_reads_it_within_the_class_constraints(case, form, run_tool, tmp_path):
+def test_dsrdump_reads_it_within_the_class_constraints(case, form, tmp_path):
     (tmp_path / "sr.dcm").write_bytes(render(VARIED[case], form).data)
-    dump = run_tool("dsrdump", tmp_path / "sr.dcm")
+    dump = run("dsrdump", tmp_path / "sr.dcm")
     assert dump.returncode == 0, dump.stderr
     assert [line for line in dump.stderr.splitlines() if "VR checker" not in line] == []
     assert ("XR Bone age" in dump.stdout) == (case != "refused")
 
 
-def test_dcmjs_finds_what_ohif_needs(run_tool, tmp_path):
+def test_dcmjs_finds_what_ohif_needs(tmp_path):
     if not (TESTS / "node_modules" / "dcmjs").exists():
         pytest.skip("dcmjs is not installed: run `npm install --prefix tests`")
     paths = [tmp_path / f"{index}.dcm" for index in range(len(VARIED))]
     for path, result in zip(paths, VARIED.values(), strict=True):
         path.write_bytes(render(result, Form.SR).data)
-    parsed = run_tool("node", TESTS / "reports" / "read_with_dcmjs.cjs", *paths)
+    parsed = run("node", TESTS / "reports" / "read_with_dcmjs.cjs", *paths)
     assert parsed.returncode == 0, parsed.stderr
     for seen, result in zip(json.loads(parsed.stdout), VARIED.values(), strict=True):
         image = result.header.sop_instance_uid
