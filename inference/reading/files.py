@@ -37,11 +37,11 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
             continue
         if path.is_dir():
             yield from _walk(path, seen)
-        elif path.is_file() and (path.suffix.lower() in _SUFFIXES or _looks_like_an_image(path)):
+        elif path.is_file() and (path.suffix.lower() in _SUFFIXES or looks_like_an_image(path)):
             yield path
 
 
-def _looks_like_an_image(path: Path) -> bool:
+def looks_like_an_image(path: Path) -> bool:
     try:
         with path.open("rb") as stream:
             return Format.of(stream.read(SIGNATURE_BYTES)) is not None

@@ -11,7 +11,7 @@ from boneage.inference.reading.policy import DEFAULT_POLICY, MANUFACTURER, Polic
 from boneage.inference.reading.vocabulary import plain
 from boneage.inference.refusal import Outcome, Reason, Refusal
 
-_RADIOGRAPHIC_MODALITIES = {"CR", "DX", "DR", "RG", "XR", "OT", "SC", ""}
+RADIOGRAPHIC_MODALITIES = {"CR", "DX", "DR", "RG", "XR", "OT", "SC", ""}
 _SCANNED = {"DF", "SD", "SI", "DI", "DV"}  # Conversion Type, PS3.3 C.8.6.1
 _PREDECESSORS = {"121320", "121330"}  # the same picture before it was compressed
 _PROCESSING_EQUIPMENT = "109102"
@@ -26,15 +26,14 @@ def triage(header: Dataset, policy: Policy = DEFAULT_POLICY) -> Refusal | None:
         return _ignored(Reason.OWN_OBJECT, "This is one of our own results.")
     if sop_class == syntaxes.DX_FOR_PROCESSING or code(header, "PresentationIntentType") == "FOR PROCESSING":
         return _ignored(Reason.FOR_PROCESSING, "This is raw detector data. Send its For Presentation twin.")
-    if sop_class not in syntaxes.SOP_CLASSES or code(header, "Modality") not in _RADIOGRAPHIC_MODALITIES:
+    if sop_class not in syntaxes.SOP_CLASSES or code(header, "Modality") not in RADIOGRAPHIC_MODALITIES:
         return _ignored(Reason.NOT_A_RADIOGRAPH, "This is not a radiograph.")
     if _is_annotated(header, sop_class):
         return _ignored(Reason.ANNOTATED, "This is another program's annotated picture. Send the original.")
 
-    wording = _wording(header)
-    if not _is_requested(header, wording, policy):
+    if not is_requested(header, policy):
         return _ignored(Reason.NOT_REQUESTED, "The study has no description or code that this site assesses.")
-    part, asked = _body_part(header), _asks_for_bone_age(header, wording)
+    part, wording, asked = _body_part(header), _wording(header), asks_for_bone_age(header)
     # A body part is often a console's default, so any mention of a hand leaves the matter to the pixels.
     if vocabulary.OTHER_PART.search(part or wording) and not (asked or vocabulary.HAND.search(f"{part} {wording}")):
         return _ignored(Reason.OTHER_BODY_PART, "The header names another part of the body than the hand.")
@@ -54,7 +53,7 @@ def is_hand_study(header: Dataset) -> bool:
         return True
     if vocabulary.OTHER_PART.search(part):
         return False
-    return bool(vocabulary.HAND.search(wording)) or _asks_for_bone_age(header, wording)
+    return bool(vocabulary.HAND.search(wording)) or asks_for_bone_age(header)
 
 
 def is_described(header: Dataset) -> bool:
@@ -106,19 +105,20 @@ def _procedure_codes(header: Dataset) -> set[str]:
     return {code(procedure, "CodeValue") for procedure in _procedures(header)}
 
 
-def _asks_for_bone_age(header: Dataset, wording: str) -> bool:
+def asks_for_bone_age(header: Dataset) -> bool:
     reasons = _joined(
         text(order, keyword)
         for order in _orders(header)
         for keyword in ("ReasonForTheRequestedProcedure", "ReasonForStudy")
     )
-    in_words = vocabulary.BONE_AGE.search(f"{wording} | {reasons}")
+    in_words = vocabulary.BONE_AGE.search(f"{_wording(header)} | {reasons}")
     return bool(in_words or _procedure_codes(header) & vocabulary.BONE_AGE_CODES)
 
 
-def _is_requested(header: Dataset, wording: str, policy: Policy) -> bool:
+def is_requested(header: Dataset, policy: Policy) -> bool:
     if not policy.descriptions and not policy.procedure_codes:
         return True
+    wording = _wording(header)
     return any(phrase in wording for phrase in map(plain, policy.descriptions) if phrase) or any(
         wanted.strip().upper() in _procedure_codes(header) for wanted in policy.procedure_codes
     )

@@ -1,6 +1,5 @@
 """What `boneage assess` prints and writes."""
 
-import csv
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -89,41 +88,12 @@ def print_report(entry: Entry) -> None:
     print("", *wording.notes(entry.result), sep="\n")
 
 
-_COLUMNS = (
-    *("file", "outcome", "bone_age_months", "interval_low_months", "interval_high_months", "mature"),
-    *("below_validated_range", "sex", "age_months", "sd_score", "verdict", "patient_id", "accession_number"),
-    *("study_date", "reason", "message", "model_id"),
-)
-
-
 @contextmanager
 def table(path: Path) -> Iterator[Writer]:
-    from boneage.inference.spreadsheet import as_text
+    from boneage.node.reports.table import COLUMNS, cells, writing
 
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # Without the byte order mark, Excel misreads any name beyond ASCII.
-    with path.open("w", newline="", encoding="utf-8-sig") as stream:
-        rows = csv.DictWriter(stream, _COLUMNS)
-        rows.writeheader()
-
-        def write(entry: Entry) -> None:
-            row = _row(entry)
-            rows.writerow({key: as_text(cell) if isinstance(cell, str) else cell for key, cell in row.items()})
-
-        yield write
-
-
-def _row(entry: Entry) -> dict[str, object]:
-    found, result = entry.finding.result, entry.result
-    row: dict[str, object] = {"file": _printable(entry.finding.path), "outcome": found.outcome, "sex": result.sex}
-    row |= {name: getattr(result.header, name) for name in ("patient_id", "accession_number", "study_date")}
-    if isinstance(found, Refusal):
-        return row | {"reason": found.reason, "message": found.message}
-    row |= {name: getattr(found, name) for name in ("bone_age_months", "mature", "below_validated_range", "model_id")}
-    row["interval_low_months"], row["interval_high_months"] = found.interval_months
-    if result.maturity:
-        row |= {"sd_score": result.maturity.sd_score, "verdict": result.maturity.verdict}
-    return row | {"age_months": result.age_months}
+    with writing(path, ("file", *COLUMNS)) as write:
+        yield lambda entry: write({"file": _printable(entry.finding.path)} | cells(entry.result))
 
 
 class ReportFolder:

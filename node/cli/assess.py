@@ -40,6 +40,7 @@ def assess(
     from boneage.inference.bulk import assess_files
     from boneage.inference.bundle import BundleError
     from boneage.inference.engines import EngineError
+    from boneage.inference.reading.files import looks_like_an_image
     from boneage.node.cli import _assess_output as output
 
     if form and out is None:
@@ -48,8 +49,9 @@ def assess(
     warnings.filterwarnings("ignore", module="pydicom")  # its warnings quote the header
     try:
         names = _names(files)
-        if csv is not None and csv.exists() and any(csv.samefile(path) for path in names if path.exists()):
-            raise NodeError(f"--csv would overwrite {csv}, which is one of the images.")
+        # As in `--csv *.dcm`, where the table's name was forgotten.
+        if csv is not None and csv.is_file() and looks_like_an_image(csv):
+            raise NodeError(f"--csv would overwrite {csv}, which is an image.")
         assessor = Assessor(model, engine)
         with ExitStack() as stack:
             writers: list[Writer] = [stack.enter_context(output.table(csv))] if csv else []
