@@ -20,7 +20,7 @@ def describe(error: BaseException) -> str:
     name = type(cause).__name__
     if isinstance(cause, OSError) and cause.strerror:
         return f"{name}: {cause.strerror}"
-    if isinstance(cause, NodeError) or name in ("OperationalError", "EngineError", "BundleError"):
+    if isinstance(cause, NodeError | ImportError) or name in ("OperationalError", "EngineError", "BundleError"):
         return f"{name}: {str(cause).partition(chr(10))[0]}"
     return name
 
@@ -34,7 +34,8 @@ class _DiscreetFormatter(logging.Formatter):
 
     def formatException(self, ei: Any) -> str:
         _, error, frames = ei
-        return "".join(traceback.format_tb(frames)) + (describe(error) if error else "")
+        places = [f"  {frame.filename}:{frame.lineno} in {frame.name}\n" for frame in traceback.extract_tb(frames)]
+        return "".join(places) + (describe(error) if error else "")
 
 
 def configure(settings: Settings, role: str = "") -> None:

@@ -64,9 +64,11 @@ class Health:
 def status(node: Node) -> Status:
     with node.ledger.reading() as session:
         queues = select(ImageRow.priority == LIVE, func.count(), now() - func.min(ImageRow.queued_at)).where(IS_OPEN)
-        waiting = {bool(live): Backlog(*rest) for live, *rest in session.execute(queues.group_by(ImageRow.priority))}
+        waiting = {bool(live): Backlog(n, age) for live, n, age in session.execute(queues.group_by(ImageRow.priority))}
         owed = select(DeliveryRow.destination, func.count(), now() - func.min(DeliveryRow.created_at)).where(IS_PENDING)
-        undelivered = {name: Backlog(*rest) for name, *rest in session.execute(owed.group_by(DeliveryRow.destination))}
+        undelivered = {
+            name: Backlog(n, age) for name, n, age in session.execute(owed.group_by(DeliveryRow.destination))
+        }
         alive = ProcessRow.seen_at > now() - node.settings.ledger.lease_seconds
         return Status(
             live=waiting.get(True, Backlog()),

@@ -78,10 +78,14 @@ class ListenerTls(ServerTls):
 
 
 class ClientTls(Section):
-    ca: SitePath | None = Field(None, description="PEM file with the authority that signs the peer's certificate.")
-    certificate: SitePath | None = Field(None, description="PEM file with our client certificate.")
-    key: SitePath | None = Field(None, description="PEM file with the client certificate's private key.")
-    server_name: str | None = Field(None, description="The name in a DICOM peer's certificate, if it is not `host`.")
+    ca: SitePath | None = Field(
+        default=None, description="PEM file with the authority that signs the peer's certificate."
+    )
+    certificate: SitePath | None = Field(default=None, description="PEM file with our client certificate.")
+    key: SitePath | None = Field(default=None, description="PEM file with the client certificate's private key.")
+    server_name: str | None = Field(
+        default=None, description="The name in a DICOM peer's certificate, if it is not `host`."
+    )
 
 
 class AllowedSender(Section):
@@ -92,15 +96,25 @@ class AllowedSender(Section):
 
 
 class ListenerSettings(Section):
-    ae_title: AeTitle = Field("BONEAGE", description="This node's AE title, for receiving and for sending.")
-    host: str = Field("127.0.0.1", description="Address to listen on. Any but loopback needs `allowed_senders`.")
-    port: Port = Field(11112, description="Port to listen on.")
-    allowed_senders: tuple[AllowedSender, ...] = Field((), description="Once any are named, only these may connect.")
-    tls: ListenerTls | None = Field(None, description="Accept only TLS, and only with a client certificate.")
-    max_associations: int = Field(32, ge=1, description="Associations at one time. Further senders are told to retry.")
-    max_image_mb: int = Field(256, ge=1, description="A larger object is turned away.")
-    min_free_mb: int = Field(512, ge=0, description="With less disk space, senders are told to keep their images.")
-    timeout_seconds: float = Field(60, gt=0, description="A sender that is silent for this long is disconnected.")
+    ae_title: AeTitle = Field(default="BONEAGE", description="This node's AE title, for receiving and for sending.")
+    host: str = Field(
+        default="127.0.0.1", description="Address to listen on. Any but loopback needs `allowed_senders`."
+    )
+    port: Port = Field(default=11112, description="Port to listen on.")
+    allowed_senders: tuple[AllowedSender, ...] = Field(
+        default=(), description="Once any are named, only these may connect."
+    )
+    tls: ListenerTls | None = Field(default=None, description="Accept only TLS, and only with a client certificate.")
+    max_associations: int = Field(
+        default=32, ge=1, description="Associations at one time. Further senders are told to retry."
+    )
+    max_image_mb: int = Field(default=256, ge=1, description="A larger object is turned away.")
+    min_free_mb: int = Field(
+        default=512, ge=0, description="With less disk space, senders are told to keep their images."
+    )
+    timeout_seconds: float = Field(
+        default=60, gt=0, description="A sender that is silent for this long is disconnected."
+    )
 
     @model_validator(mode="after")
     def _closed_by_default(self) -> Self:
@@ -112,21 +126,23 @@ class ListenerSettings(Section):
 
 
 class Destination(Section):
-    name: str = Field("", description="Its name in the ledger and in logs. By default its AE title, or its URL's host.")
-    ae_title: AeTitle | None = Field(None, description="The called AE title, for C-STORE.")
-    host: str | None = Field(None, description="Host name or address, for C-STORE.")
-    port: Port | None = Field(None, description="Port, for C-STORE.")
-    url: HttpUrl | None = Field(None, description="A DICOMweb root, to send by STOW-RS instead.")
-    username: str | None = Field(None, description="User name for HTTP basic authentication.")
-    password: SecretStr | None = Field(None, description="Password for HTTP basic authentication.")
-    token: SecretStr | None = Field(None, description="Bearer token for STOW-RS.")
-    tls: ClientTls | None = Field(None, description="Connect by TLS, and verify the destination's certificate.")
+    name: str = Field(
+        default="", description="Its name in the ledger and in logs. By default its AE title, or its URL's host."
+    )
+    ae_title: AeTitle | None = Field(default=None, description="The called AE title, for C-STORE.")
+    host: str | None = Field(default=None, description="Host name or address, for C-STORE.")
+    port: Port | None = Field(default=None, description="Port, for C-STORE.")
+    url: HttpUrl | None = Field(default=None, description="A DICOMweb root, to send by STOW-RS instead.")
+    username: str | None = Field(default=None, description="User name for HTTP basic authentication.")
+    password: SecretStr | None = Field(default=None, description="Password for HTTP basic authentication.")
+    token: SecretStr | None = Field(default=None, description="Bearer token for STOW-RS.")
+    tls: ClientTls | None = Field(default=None, description="Connect by TLS, and verify the destination's certificate.")
     forms: tuple[Annotated[Form, AnyCase], ...] = Field(
-        DEFAULT_FORMS,
+        default=DEFAULT_FORMS,
         min_length=1,
         description='What it gets: "sr" (Comprehensive SR), "enhanced-sr" (for older archives), "picture", "pdf".',
     )
-    timeout_seconds: float = Field(30, gt=0, description="How long to wait for a connection or an answer.")
+    timeout_seconds: float = Field(default=30, gt=0, description="How long to wait for a connection or an answer.")
 
     @model_validator(mode="after")
     def _one_address(self) -> Self:
@@ -146,58 +162,81 @@ class Destination(Section):
 
 class WorkerSettings(Section):
     engine: Annotated[Literal["auto", "tensorrt", "openvino"], AnyCase] = Field(
-        "auto", description='"auto" is TensorRT where it is installed and finds a GPU, else OpenVINO.'
+        default="auto", description='"auto" is TensorRT where it is installed and finds a GPU, else OpenVINO.'
     )
-    model: SitePath | None = Field(None, description="A model bundle's folder. By default the shipped bundle.")
-    count: int = Field(1, ge=1, description="Worker processes that `boneage serve` starts.")
-    threads: int | None = Field(None, ge=1, description="CPU threads for each worker. By default the engine chooses.")
-    batch_size: int = Field(8, ge=1, le=8, description="The most images taken at once. No image waits for a batch.")
-    timeout_seconds: float = Field(120, gt=0, description="A worker that is stuck for this long is restarted.")
+    model: SitePath | None = Field(default=None, description="A model bundle's folder. By default the shipped bundle.")
+    count: int = Field(default=1, ge=1, description="Worker processes that `boneage serve` starts.")
+    threads: int | None = Field(
+        default=None, ge=1, description="CPU threads for each worker. By default the engine chooses."
+    )
+    batch_size: int = Field(
+        default=8, ge=1, le=8, description="The most images taken at once. No image waits for a batch."
+    )
+    timeout_seconds: float = Field(default=120, gt=0, description="A worker that is stuck for this long is restarted.")
 
 
 class TriageSettings(Section):
     descriptions: tuple[str, ...] = Field(
-        (), description="If set, only studies whose description holds one of these phrases (or a code below) are read."
+        default=(),
+        description="If set, only studies whose description holds one of these phrases (or a code below) are read.",
     )
     procedure_codes: tuple[str, ...] = Field(
-        (), description="If set, only studies with one of these procedure codes (or a phrase above) are read."
+        default=(), description="If set, only studies with one of these procedure codes (or a phrase above) are read."
     )
-    max_age_years: int = Field(21, gt=0, description="Older patients are ignored, unless bone age is asked for.")
+    max_age_years: int = Field(
+        default=21, gt=0, description="Older patients are ignored, unless bone age is asked for."
+    )
 
 
 class ReportSettings(Section):
-    sd_table: SitePath | None = Field(None, description="The site's own SD table, in place of the Brush Foundation's.")
+    sd_table: SitePath | None = Field(
+        default=None, description="The site's own SD table, in place of the Brush Foundation's."
+    )
     refusal_delay_seconds: float = Field(
-        15, ge=0, description="A refusal waits this long, and is dropped if another image of the study gets an age."
+        default=15,
+        ge=0,
+        description="A refusal waits this long, and is dropped if another image of the study gets an age.",
     )
 
 
 class LedgerSettings(Section):
     url: SecretStr | None = Field(
-        None, description="postgresql://user:password@host/database. By default a SQLite file in `data_dir`."
+        default=None, description="postgresql://user:password@host/database. By default a SQLite file in `data_dir`."
     )
-    lease_seconds: float = Field(20, ge=1, description="Work in the hands of a dead process resumes after this long.")
+    lease_seconds: float = Field(
+        default=20, ge=1, description="Work in the hands of a dead process resumes after this long."
+    )
 
 
 class BrokerSettings(Section):
-    url: SecretStr | None = Field(None, description="redis://:password@host:6379/0. By default a folder in `data_dir`.")
+    url: SecretStr | None = Field(
+        default=None, description="redis://:password@host:6379/0. By default a folder in `data_dir`."
+    )
 
 
 class SenderSettings(Section):
-    max_retry_seconds: float = Field(30, gt=0, description="The longest pause between tries. Retries never stop.")
+    max_retry_seconds: float = Field(
+        default=30, gt=0, description="The longest pause between tries. Retries never stop."
+    )
 
 
 class RetentionSettings(Section):
-    ignored_hours: float = Field(12, ge=0, le=23, description="Ignored and repeated images are removed after this.")
-    keep_days: float = Field(30, ge=0, description="Other images and their pictures go this long after delivery.")
+    ignored_hours: float = Field(
+        default=12, ge=0, le=23, description="Ignored and repeated images are removed after this."
+    )
+    keep_days: float = Field(
+        default=30, ge=0, description="Other images and their pictures go this long after delivery."
+    )
 
 
 class ConsoleSettings(Section):
-    enabled: bool = Field(True, description="Whether `boneage serve` starts the console, with /health and /metrics.")
-    host: str = Field("127.0.0.1", description="Address to listen on. Any but loopback needs `tls`.")
-    port: Port = Field(8080, description="Port to listen on.")
-    tls: ServerTls | None = Field(None, description="Serve HTTPS.")
-    blind_share: float = Field(0.05, ge=0, le=1, description="The share of studies offered for blind reading.")
+    enabled: bool = Field(
+        default=True, description="Whether `boneage serve` starts the console, with /health and /metrics."
+    )
+    host: str = Field(default="127.0.0.1", description="Address to listen on. Any but loopback needs `tls`.")
+    port: Port = Field(default=8080, description="Port to listen on.")
+    tls: ServerTls | None = Field(default=None, description="Serve HTTPS.")
+    blind_share: float = Field(default=0.05, ge=0, le=1, description="The share of studies offered for blind reading.")
 
     @model_validator(mode="after")
     def _https_beyond_loopback(self) -> Self:
@@ -211,20 +250,22 @@ class Settings(BaseSettings):
         env_prefix=ENV_PREFIX, env_nested_delimiter="__", extra="forbid", frozen=True, hide_input_in_errors=True
     )
 
-    data_dir: SitePath = Field(Path("boneage-data"), description="Folder for images, the ledger and compiled engines.")
-    log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = Field(
-        "info", description="How much is logged. No level logs patient data."
+    data_dir: SitePath = Field(
+        default=Path("boneage-data"), description="Folder for images, the ledger and compiled engines."
     )
-    listener: ListenerSettings = Field(ListenerSettings(), description="Receiving images.")
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = Field(
+        default="info", description="How much is logged. No level logs patient data."
+    )
+    listener: ListenerSettings = Field(default=ListenerSettings(), description="Receiving images.")
     destinations: tuple[Destination, ...] = Field(min_length=1, description="Where reports are sent.")
-    worker: WorkerSettings = Field(WorkerSettings(), description="Assessing images.")
-    triage: TriageSettings = Field(TriageSettings(), description="Which images are for this node.")
-    reports: ReportSettings = Field(ReportSettings(), description="What reports say.")
-    sender: SenderSettings = Field(SenderSettings(), description="Delivering reports.")
-    retention: RetentionSettings = Field(RetentionSettings(), description="How long pixels are kept.")
-    console: ConsoleSettings = Field(ConsoleSettings(), description="The web console and its API.")
-    ledger: LedgerSettings = Field(LedgerSettings(), description="The database.")
-    broker: BrokerSettings = Field(BrokerSettings(), description="The queue that wakes workers and senders.")
+    worker: WorkerSettings = Field(default=WorkerSettings(), description="Assessing images.")
+    triage: TriageSettings = Field(default=TriageSettings(), description="Which images are for this node.")
+    reports: ReportSettings = Field(default=ReportSettings(), description="What reports say.")
+    sender: SenderSettings = Field(default=SenderSettings(), description="Delivering reports.")
+    retention: RetentionSettings = Field(default=RetentionSettings(), description="How long pixels are kept.")
+    console: ConsoleSettings = Field(default=ConsoleSettings(), description="The web console and its API.")
+    ledger: LedgerSettings = Field(default=LedgerSettings(), description="The database.")
+    broker: BrokerSettings = Field(default=BrokerSettings(), description="The queue that wakes workers and senders.")
 
     @classmethod
     def settings_customise_sources(
@@ -291,9 +332,8 @@ def _faults(error: ValidationError) -> list[str]:
     for fault in error.errors():
         where = ".".join(str(part) for part in fault["loc"])
         if fault["type"] == "extra_forbidden":
-            keys = {
-                key for section in (Settings, ListenerTls, *Section.__subclasses__()) for key in section.model_fields
-            }
+            sections: list[type[BaseModel]] = [Settings, ListenerTls, *Section.__subclasses__()]
+            keys = {key for section in sections for key in section.model_fields}
             close = difflib.get_close_matches(str(fault["loc"][-1]).lower(), keys - {fault["loc"][-1]}, n=1)
             faults.append(f"{where}: no such setting" + (f" (did you mean {close[0]}?)" if close else ""))
         elif where == "destinations" and fault["type"] == "missing":

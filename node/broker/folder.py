@@ -20,18 +20,18 @@ class Channel(filesystem.Channel):
     def _messages(self, queue: str) -> list[Path]:
         return [path for path in Path(self.data_folder_in).iterdir() if path.name.endswith(f".{queue}.msg")]
 
-    def _put(self, queue: str, payload: Any, **_: Any) -> None:
+    def _put(self, queue: str, message: Any, **_: Any) -> None:
         if len(self._messages(queue)) < _ENOUGH_MESSAGES:
             draft = Path(self.data_folder_out, f"{uuid.uuid4().hex}.draft")
             try:
-                draft.write_text(dumps(payload))
+                draft.write_text(dumps(message))
                 draft.rename(draft.with_suffix(f".{queue}.msg"))
             finally:
                 draft.unlink(missing_ok=True)
         with suppress(BlockingIOError):  # the pipe is full, which wakes its readers as well
             os.write(self.connection.pipe(queue), b".")
 
-    def _get(self, queue: str) -> Any:
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
         for path in self._messages(queue):
             with suppress(FileNotFoundError, ValueError):  # another consumer was first, or a power cut emptied it
                 payload = path.read_bytes()
@@ -51,17 +51,19 @@ class Transport(filesystem.Transport):
 
     def __init__(self, client: Any, **options: Any) -> None:
         super().__init__(client, **options)
+        self._folder = Path(client.transport_options["control_folder"])
         self._pipes: dict[str, int] = {}
 
     def pipe(self, queue: str) -> int:
         if queue not in self._pipes:
-            path = Path(self.client.transport_options["control_folder"], f"{queue}.pipe")
+            path = self._folder / f"{queue}.pipe"
             with suppress(FileExistsError):
                 os.mkfifo(path, 0o600)
             self._pipes[queue] = os.open(path, os.O_RDWR | os.O_NONBLOCK)
         return self._pipes[queue]
 
-    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+    def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
+        assert self.cycle is not None
         deadline = time.monotonic() + (timeout or 2)
         pipes = [self.pipe(queue) for queue in self._callbacks]
         while True:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
+    from boneage.node.node import Node
     from boneage.node.settings import Settings
 
 Config = Annotated[
@@ -27,3 +28,12 @@ def read_settings(config: Path | None) -> "Settings":
 
     os.umask(0o077)  # whatever a command writes may hold patient data
     return load_settings(config_path(config))
+
+
+def open_node(config: Path | None) -> "Node":
+    from boneage.node import logs
+    from boneage.node.node import Node
+
+    settings = read_settings(config)
+    logs.configure(settings.model_copy(update={"log_level": "warning"}))
+    return Node.open(settings)

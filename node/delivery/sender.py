@@ -66,16 +66,20 @@ class Courier(threading.Thread):
         while not self._stopping.is_set():
             self.rung.clear()
             try:
-                if self._deliver_next():
+                if self.deliver_next():
                     continue
                 if time.monotonic() > self._used_at + _LINGER_SECONDS:
-                    self._transport.close()
+                    self.hang_up()
             except Exception as error:
                 self._complain(f"Cannot send to {self.name}: {describe(error)}", not isinstance(error, OUTAGES))
             self.rung.wait(_TIMER_SECONDS)
+        self.hang_up()
+
+    def hang_up(self) -> None:
         self._transport.close()
 
-    def _deliver_next(self) -> bool:
+    def deliver_next(self) -> bool:
+        """Try the next object that is due, if there is one."""
         ledger = self._node.ledger
         with ledger.reading() as session:
             parcel = deliveries.next_due(session, self.name)

@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 from functools import lru_cache
-from typing import cast
+from typing import Any, cast
 
 from pydicom import Dataset
 from pydicom.uid import UID
@@ -53,8 +53,10 @@ def run_listener(node: Node, stopping: threading.Event) -> None:
 
 
 class Listener:
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, **job: Any) -> None:
+        """`job` holds what its images' rows get beyond the defaults, such as `priority`."""
         self._node = node
+        self._job = job
         self._settings = settings = node.settings.listener
         self._stopped_at = float("inf")
         self._ae = application_entity(settings.ae_title, settings.timeout_seconds, AE)
@@ -155,7 +157,7 @@ class Listener:
         if arrival.started_at > self._stopped_at:
             return _failure(OUT_OF_RESOURCES, "The node is stopping. Send it again.")
         try:
-            admit_draft(self._node, arrival.draft(), arrival.started_at, calling_ae=calling_ae)
+            admit_draft(self._node, arrival.draft(), arrival.started_at, calling_ae=calling_ae, **self._job)
         except NotAdmittedError as error:
             log.warning("Turned away an object from %s: %s", calling_ae, error)
             return _failure(CANNOT_UNDERSTAND, str(error))

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, exists, select, update
+from sqlalchemy import ColumnElement, bindparam, exists, func, select, update
 from sqlalchemy.orm import Session, aliased
 
 from boneage.inference.refusal import Outcome
@@ -18,6 +18,7 @@ from boneage.node.ledger.tables import (
     ImageRow,
     ObjectRow,
     ResultRow,
+    Standing,
 )
 from boneage.node.reports.forms import Form
 
@@ -89,8 +90,26 @@ def retry(session: Session, image_id: int | None = None, destination: str | None
     return _update(session, {"due_at": 0}, IS_PENDING, *failed, *_chosen(image_id, destination))
 
 
-def give_up(session: Session, why: str, image_id: int | None = None, destination: str | None = None) -> int:
-    return _update(session, _cancelled(why), IS_PENDING, *_chosen(image_id, destination))
+def repeat(session: Session, image_id: int, destination: str | None = None) -> int:
+    """Send once more what was delivered, is still kept, and has not been replaced."""
+    current = DeliveryRow.object.has(IS_WRITTEN & ObjectRow.result.has(ResultRow.standing == Standing.CURRENT))
+    anew = {"state": DeliveryState.PENDING, "due_at": 0, "created_at": now(), "sent_at": None}
+    return _update(session, anew, DeliveryRow.state == DeliveryState.SENT, current, *_chosen(image_id, destination))
+
+
+def give_up(session: Session, image_id: int | None = None, destination: str | None = None) -> int:
+    return _update(session, _cancelled("Given up by the administrator."), IS_PENDING, *_chosen(image_id, destination))
+
+
+def failures(session: Session, destination: str) -> list[tuple[str | None, int]]:
+    """The commonest reasons why objects are undelivered, with their counts."""
+    reasons = (
+        select(DeliveryRow.last_error, func.count())
+        .where(IS_PENDING, DeliveryRow.destination == destination, DeliveryRow.last_error.is_not(None))
+        .group_by(DeliveryRow.last_error)
+        .order_by(func.count().desc())
+    )
+    return [(error, count) for error, count in session.execute(reasons.limit(5))]
 
 
 def cancel(session: Session, why: str, objects: ColumnElement[bool]) -> None:

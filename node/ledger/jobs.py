@@ -110,6 +110,17 @@ def reopen(image: ImageRow) -> None:
         image.state, image.due_at, image.queued_at, image.priority = JobState.OPEN, 0, now(), LIVE
 
 
+def reconsider(session: Session, image: ImageRow) -> bool:
+    """Queue an ignored image as if it had just come, if its pixels are still kept."""
+    lock_study(session, image.study_uid)
+    session.refresh(image, with_for_update={"key_share": True})
+    if image.outcome is not Outcome.IGNORED or image.repeats_id or not image.spool_name or image.leased_to:
+        return False
+    image.outcome = image.reason = image.message = None
+    reopen(image)
+    return True
+
+
 def conclude(session: Session, image: ImageRow, outcome: Outcome, reason: str | None, message: str | None) -> None:
     """Set the image's outcome, and count it if it is the first."""
     if image.outcome is None:

@@ -16,13 +16,13 @@ _RECOMPRESSION_LEVELS = 3
 
 
 def fingerprint(radiograph: Radiograph, transfer_syntax: str) -> bytes:
-    pixels = np.ascontiguousarray(radiograph.pixels)
+    pixels = radiograph.pixels
     # Reducing by a whole factor first takes OpenCV's fast path.
     rows, columns = (max(side // 4, 1) for side in pixels.shape)
     quarter = cv2.resize(pixels[: 4 * rows, : 4 * columns], (columns, rows), interpolation=cv2.INTER_AREA)
     small = cv2.resize(quarter.astype(np.float32), (_SKETCH_PX, _SKETCH_PX), interpolation=cv2.INTER_AREA)
     sketch = (_LEVELS_PER_SD * (small - small.mean()) / (small.std() or 1)).round().clip(-127, 127).astype(np.int8)
-    digest = hashlib.sha256(pixels.data).digest()
+    digest = hashlib.sha256(np.ascontiguousarray(pixels).data).digest()
     return (
         _HEAD.pack(digest, radiograph.rows, radiograph.columns, zlib.crc32(transfer_syntax.encode())) + sketch.tobytes()
     )

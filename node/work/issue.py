@@ -74,7 +74,8 @@ def store(
             ]
             uids = {"sop_class_uid": form.sop_class_uid, "sop_instance_uid": instance_uid(result.uid, form)}
             row.objects.append(ObjectRow(form=form, content=content, deliveries=owed, **uids))
-    jobs.conclude(session, image, result.outcome, refusal and refusal.reason, refusal and refusal.message)
+    reason, message = (refusal.reason, refusal.message) if refusal else (None, None)
+    jobs.conclude(session, image, result.outcome, reason, message)
     session.add(row)
     session.flush()
     return row

@@ -35,7 +35,12 @@ def run_worker(node: Node) -> int:
     """Work until SIGTERM, and return the exit status."""
     worker = Worker(node)
     app = node.bell.app
-    app.task(name=WORK_TASK, shared=False, lazy=False)(lambda: worker.drain())
+    app.set_current()
+
+    @app.task(name=WORK_TASK, shared=False)
+    def work() -> None:
+        worker.drain()
+
     for name in ("celery", "kombu"):  # the bell says once that the broker is down, and these would on every try
         logging.getLogger(name).setLevel(logging.CRITICAL)
     # The solo pool never forks, which CUDA would not survive.

@@ -1,0 +1,18 @@
+"""Finding images by what an administrator is told over the telephone."""
+
+from sqlalchemy import select, union
+from sqlalchemy.orm import Session
+
+from boneage.node.ledger.tables import ImageRow, ObjectRow, ResultRow
+
+
+def find_images(session: Session, key: str, limit: int = 200) -> list[ImageRow]:
+    """By accession number, patient ID, the UID of a study, an image or a report, or `#` and an image's number."""
+    key = key.strip()
+    columns = ImageRow.accession_number, ImageRow.patient_id, ImageRow.study_uid, ImageRow.sop_instance_uid
+    matches = [select(ImageRow.id).where(column == key) for column in columns]
+    matches.append(select(ResultRow.image_id).join(ResultRow.objects).where(ObjectRow.sop_instance_uid == key))
+    if key.startswith("#") and key[1:].isdecimal() and len(key) < 19:
+        matches.append(select(ImageRow.id).where(ImageRow.id == int(key[1:])))
+    latest = select(ImageRow).where(ImageRow.id.in_(union(*matches))).order_by(ImageRow.id.desc()).limit(limit)
+    return list(reversed(session.scalars(latest).all())) if key else []

@@ -1,0 +1,64 @@
+"""Fixtures that every part's tests may use. The classes behind them are in `tests/support`."""
+
+from contextlib import ExitStack
+
+import pytest
+
+
+@pytest.fixture
+def pacs():
+    from tests.support.pacs import ScriptedPacs
+
+    with ScriptedPacs() as pacs:
+        yield pacs
+
+
+@pytest.fixture
+def start_node(tmp_path):
+    """start_node(pacs, **settings) runs `boneage serve` until the test ends."""
+    from tests.support.node import RunningNode
+
+    with ExitStack() as stack:
+
+        def start(*destinations, **options):
+            folder = tmp_path / f"node-{len(list(tmp_path.glob('node-*')))}"
+            return stack.enter_context(RunningNode(folder, *destinations, **options)).serve()
+
+        yield start
+
+
+@pytest.fixture(scope="session")
+def orthanc(tmp_path_factory):
+    from tests.support.peers import Orthanc
+
+    with Orthanc(tmp_path_factory.mktemp("orthanc")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.support.servers import Postgres
+
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis(tmp_path_factory):
+    from tests.support.servers import Redis
+
+    with Redis(tmp_path_factory.mktemp("redis")) as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def ledger_settings(request):
+    """The `ledger` section for an empty database of each kind."""
+    return {} if request.param == "sqlite" else {"url": request.getfixturevalue("postgres").new_database()}
+
+
+@pytest.fixture(scope="session")
+def full_size_radiographs(tmp_path_factory):
+    from tests.support.shared import full_size
+
+    return full_size(tmp_path_factory.mktemp("full-size"))
