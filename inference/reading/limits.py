@@ -60,7 +60,7 @@ def as_damage(cause: str) -> Iterator[None]:
         if isinstance(error, RecursionError) or isinstance(error.__context__, RecursionError):
             raise too_deep() from None
         # The machine's troubles are not the image's.
-        if isinstance(error, MemoryError) or (isinstance(error, OSError) and error.errno is not None):
+        if isinstance(error, MemoryError | ImportError) or (isinstance(error, OSError) and error.errno is not None):
             raise
         # Not chained, since the library's message may quote a patient's data.
         raise damaged(cause) from None

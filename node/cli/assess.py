@@ -1,7 +1,9 @@
 """`boneage assess`: bone ages for files and folders, with no node running."""
 
+import gc
 import os
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -36,10 +38,14 @@ def assess(
     ] = "auto",
 ) -> None:
     """Give the bone age of each hand radiograph, or the reason why there is none."""
+    # For one file most of the time goes to starting, which spinning BLAS threads and the garbage collector slow.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()
     from boneage.inference import Assessor, Sex
     from boneage.inference.bulk import assess_files
     from boneage.inference.bundle import BundleError
     from boneage.inference.engines import EngineError
+    from boneage.inference.reading import read_radiograph
     from boneage.inference.reading.files import looks_like_an_image
     from boneage.node.cli import _assess_output as output
 
@@ -52,7 +58,11 @@ def assess(
         # As in `--csv *.dcm`, where the table's name was forgotten.
         if csv is not None and csv.is_file() and looks_like_an_image(csv):
             raise NodeError(f"--csv would overwrite {csv}, which is an image.")
-        assessor = Assessor(model, engine)
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(read_radiograph, next(iter(names)))  # imports its decoders while the engines load
+            assessor = Assessor(model, engine)
+        gc.freeze()
+        gc.enable()
         with ExitStack() as stack:
             writers: list[Writer] = [stack.enter_context(output.table(csv))] if csv else []
             if out is not None:
