@@ -24,6 +24,8 @@ from boneage.node.node import Node
 
 log = logging.getLogger(__name__)
 
+PAGES = [module.router for module in (login, studies, blind, trial, scanners, account, administration)]
+
 _FORM_BYTES = 64 * 1024
 _HEADERS = {
     "content-security-policy": "default-src 'none'; img-src 'self'; style-src 'self'; script-src 'self'; "
@@ -49,8 +51,8 @@ def create_app(node: Node) -> FastAPI:
     app.add_middleware(_SafeHeaders)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app.include_router(api.router)
-    for module in (login, studies, blind, trial, scanners, account, administration):
-        app.include_router(module.router, include_in_schema=False)
+    for router in PAGES:
+        app.include_router(router, include_in_schema=False)
     for kind in (ConsoleError, RequestValidationError, HTTPException, *OUTAGES, Exception):
         app.add_exception_handler(kind, _refuse)
 

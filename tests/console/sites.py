@@ -5,7 +5,7 @@ import re
 from fastapi.testclient import TestClient
 from sqlalchemy import select
 
-from boneage.node.console import credentials, logins, users
+from boneage.node.console import logins, users
 from boneage.node.console.access import SESSION_COOKIE, csrf_token
 from boneage.node.console.app import create_app
 from boneage.node.console.visit import Visit
@@ -19,13 +19,13 @@ from tests.support.double import DoubleAssessor
 from tests.support.images import radiograph, save
 
 PASSWORD = "carpal bones ossify in order"
+NOWHERE = {"ae_title": "PACS", "host": "127.0.0.1", "port": 104}  # no sender runs, so it is never called
 
 
 class Site:
     def __init__(self, folder, **sections):
         self.folder = folder
-        destination = {"ae_title": "PACS", "host": "127.0.0.1", "port": 104}  # no sender runs, so it is never called
-        self.node = Node.open(Settings(data_dir=folder / "data", destinations=[destination], **sections))
+        self.node = Node.open(Settings(data_dir=folder / "data", destinations=[NOWHERE], **sections))
         self.app = create_app(self.node)
         self.assessor = DoubleAssessor(self.node)
         self.operator = Visit(self.node, "(command line)", Role.ADMINISTRATOR)
@@ -71,7 +71,6 @@ class Site:
         client.submit = lambda path, files=None, **fields: client.post(
             path, data=fields | {"csrf": csrf_token(secret)}, files=files
         )
-        client.digest = credentials.digest(secret)
         return client
 
     def _user(self, name, role):

@@ -11,8 +11,11 @@ from boneage.node.console.pages.forms import Fields
 from boneage.node.console.pages.rendering import go_to, render
 from boneage.node.console.spreadsheet import worklist_csv
 from boneage.node.ledger.worklist import Search, Show
+from boneage.node.reports.wording import years_and_months
 
 router = APIRouter()
+
+_SURPRISING_MONTHS = 36
 
 
 @router.get("/")
@@ -70,6 +73,8 @@ def accept(request: Request, visit: Person, study_id: RowId, fields: Fields) -> 
 def correct(request: Request, visit: Person, study_id: RowId, fields: Fields) -> Response:
     try:
         correction = forms.parse(review.Correction, {**fields, "bone_age_months": forms.months(fields)})
+        if fields.get("queried") != str(correction.bone_age_months) and (doubt := _doubt(visit, study_id, correction)):
+            return _again(request, visit, study_id, doubt, fields | {"queried": str(correction.bone_age_months)})
         replaced = review.correct(visit, study_id, correction)
     except ConsoleError as error:
         return _again(request, visit, study_id, error, fields)
@@ -80,6 +85,17 @@ def correct(request: Request, visit: Person, study_id: RowId, fields: Fields) ->
 def retry(visit: Person, study_id: RowId) -> Response:
     review.retry(visit, study_id)
     return go_to(f"/studies/{study_id}", "retried")
+
+
+def _doubt(visit: Person, study_id: int, correction: review.Correction) -> ConsoleError | None:
+    """Years typed into the box for months would otherwise go straight to the PACS."""
+    reported, typed = studies.study(visit, study_id).bone_age_months, correction.bone_age_months
+    if typed is None or reported is None or abs(typed - reported) <= _SURPRISING_MONTHS:
+        return None
+    return ConsoleError(
+        f"You entered {years_and_months(typed)}, far from the reported {years_and_months(reported)}. "
+        "Nothing has been sent. If you mean it, submit it once more."
+    )
 
 
 def _again(request: Request, visit: Person, study_id: int, error: ConsoleError, typed: dict[str, str]) -> Response:

@@ -1,0 +1,111 @@
+"""Times the console's pages, over HTTP, on a ledger of many studies.
+
+python -m tests.benchmarks.console_pages FOLDER [--studies 100000] [--ledger postgresql://...]
+"""
+
+import random
+import statistics
+import time
+from datetime import date, timedelta
+from pathlib import Path
+
+import httpx
+import typer
+from sqlalchemy import func, insert, select, text
+
+from boneage.node.console.links import base_url, login_link
+from boneage.node.demo.images import demo_hand
+from boneage.node.ledger.audit import AuditRow
+from boneage.node.ledger.readings import ReadingRow
+from boneage.node.ledger.tables import DeliveryRow, ImageRow, ObjectRow, ResultRow
+from tests.console.sites import NOWHERE, Site
+from tests.support.node import RunningNode
+from tests.support.tools import is_listening
+
+_SYLLABLES = [consonant + vowel for consonant in "BDKLMNRST" for vowel in "AEIOU"]
+_SCANNERS = 12
+_ROUNDS = 15
+
+
+def fill(site, studies):
+    """Copies of one study that took the real way, with four to a child, every tenth read, and three viewings each."""
+    with site.node.ledger.reading() as session:
+        if session.scalar(select(func.count(ImageRow.id))):
+            return
+    site.receive(demo_hand(PatientSize="1.4"))
+    rng, began = random.Random(0), time.time() - studies * 600
+    with site.node.ledger.reading() as session:
+        image, result, stored, delivery = (
+            session.execute(select(table.__table__).limit(1)).one()._asdict()
+            for table in (ImageRow, ResultRow, ObjectRow, DeliveryRow)
+        )
+    for start in range(2, studies + 1, 5000):
+        rows = {table: [] for table in (ImageRow, ResultRow, ObjectRow, DeliveryRow, ReadingRow, AuditRow)}
+        for n in range(start, min(start + 5000, studies + 1)):
+            child, at = rng.randrange(studies // 4), began + n * 600
+            name = "^".join("".join(random.Random(child + k).choices(_SYLLABLES, k=k)) for k in (4, 3))
+            filing = {"patient_name": name, "patient_id": f"{child:08}", "accession_number": f"RX{n:08}"}
+            uids = {key: f"2.25.{rng.getrandbits(128)}" for key in ("study_uid", "sop_instance_uid")}
+            day = (date(1970, 1, 1) + timedelta(seconds=at)).isoformat()
+            arrival = {"received_at": at, "study_date": day, "scanner": f"Vendor Model / ROOM{n % _SCANNERS}"}
+            rows[ImageRow].append(image | filing | uids | arrival | {"id": n})
+            rows[ResultRow].append(result | {"id": n, "image_id": n, "created_at": at + rng.random()})
+            for k in (2 * n - 1, 2 * n):
+                rows[ObjectRow].append(stored | {"id": k, "result_id": n, "content": None})
+                rows[DeliveryRow].append(delivery | {"id": k, "object_id": k, "state": "sent", "sent_at": at + 1})
+            if n % 10 == 0:
+                kind = rng.choice(["accepted", "corrected", "blind"])
+                rows[ReadingRow].append({"image_id": n, "result_id": n, "reader": "r", "kind": kind, "months": 120})
+            viewers = ["demo" if n % 50 == 0 else "r", "s", "t"]
+            rows[AuditRow] += [{"actor": viewer, "action": "viewed", "image_id": n} for viewer in viewers]
+        with site.node.ledger.writing(durable=False) as session:
+            for table, values in rows.items():
+                session.connection().execute(insert(table), values)
+    if not site.node.ledger.embedded:  # as autovacuum would have done while they arrived
+        with site.node.ledger.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+            connection.execute(text("VACUUM ANALYZE"))
+
+
+def main(folder: Path, studies: int = 100_000, ledger: str = "") -> None:
+    sections = {"ledger": {"url": ledger}} if ledger else {}
+    folder.mkdir(parents=True, exist_ok=True)
+    site = Site(folder.absolute(), **sections)
+    fill(site, studies)
+    paths = [
+        "/",
+        f"/?before={studies // 100}",
+        f"/?q=RX{studies // 2:08}",
+        "/?q=bako",
+        "/?q=nobody",
+        "/?q=müller",
+        "/?q=ba+ko+nobody",
+        *(f"/?show={show}" for show in ("refused", "waiting", "undelivered", "unread", "corrected")),
+        "/?scanner=Vendor+Model+/+ROOM3&until=2000-01-01",
+        "/?until=2000-01-01",
+        f"/studies/{studies // 2}",
+        f"/studies/{studies // 2}/picture.png",
+        "/blind",
+        "/scanners",
+        "/audit",
+        "/audit?study=77&user=s",
+        "/health",
+        "/metrics",
+    ]
+    with RunningNode(folder, NOWHERE, data_dir=str(site.node.settings.data_dir), **sections) as node:
+        node.start("console")
+        node.wait(lambda: is_listening(node.settings.console.port), "the console")
+        with httpx.Client(base_url=base_url(node.settings.console), trust_env=False, timeout=60) as client:
+            client.get(login_link(node.handle))
+            print(f"{studies} studies; milliseconds\n{'':50} first median slowest")
+            for path in paths:
+                times = []
+                for _ in range(1 + _ROUNDS):
+                    began = time.perf_counter()
+                    status = client.get(path).status_code
+                    times.append(1000 * (time.perf_counter() - began))
+                    assert status == (503 if path == "/health" else 200), (path, node.log)  # no worker runs
+                print(f"{path:50} {times[0]:5.0f} {statistics.median(times[1:]):6.0f} {max(times[1:]):7.0f}")
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,175 @@
+import csv
+import html
+import re
+import subprocess
+from io import StringIO
+
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from sqlalchemy import insert, update
+
+from boneage.node.console import spreadsheet
+from boneage.node.ledger.accounts import Role
+from boneage.node.ledger.tables import DeliveryRow, ImageRow, NoticeRow, ResultRow
+from boneage.node.ledger.worklist import Search
+from tests.console.sites import correct
+from tests.support.double import Sees
+from tests.support.images import changed, expected_age, radiograph
+from tests.support.tools import tool
+
+SCRIPT = '"><script>alert(1)</script>'
+
+
+def found(api, **search):
+    return {study["id"] for study in api.get("/api/studies", params=search).raise_for_status().json()["studies"]}
+
+
+def test_search_and_filters(site_on_each_database):
+    site = site_on_each_database
+    image = radiograph(PatientName="MÜLLER^TEST", PatientID="12", AccessionNumber="ACC_1", StationName="ROOM1")
+    german = site.receive(image)
+    russian = site.receive(PatientName="Тест^Ребёнок", PatientID="123", AccessionNumber="ACCX1", StudyDate="20240101")
+    refused = site.receive(sees=Sees.NO_HAND, PatientID="R", AccessionNumber="R", StudyDate="")
+    chest = site.receive(BodyPartExamined="CHEST", StudyDescription="Chest", PatientID="C", AccessionNumber="CHEST1")
+    api = site.api()
+    correct(api, russian, bone_age_months=200)
+    waiting = site.admit(radiograph(PatientID="W", AccessionNumber="W"))
+    site.execute(update(DeliveryRow).where(DeliveryRow.id > 2).values(state="sent"))
+
+    for search, wanted in [
+        ({}, {german, russian, refused, waiting}),
+        ({"q": "müller"}, {german}),
+        ({"q": " Test,  Müller "}, {german}),
+        ({"q": "РЕБЁНОК"}, {russian}),
+        ({"q": "12"}, {german}),
+        ({"q": "23"}, {russian}),
+        ({"q": "acc_1"}, {german}),
+        ({"q": "%"}, set()),
+        ({"q": "' OR 1=1 --"}, set()),
+        ({"q": image.StudyInstanceUID}, {german}),
+        ({"q": "CHEST1"}, {chest}),
+        ({"show": "assessed"}, {german, russian}),
+        ({"show": "refused"}, {refused}),
+        ({"show": "ignored"}, {chest}),
+        ({"show": "waiting"}, {waiting}),
+        ({"show": "unread"}, {german}),
+        ({"show": "corrected"}, {russian}),
+        ({"show": "undelivered"}, {german}),
+        ({"scanner": "ROOM1"}, {german}),
+        ({"since": "2025-03-01"}, {german, waiting}),
+        ({"until": "2024-01-01"}, {russian}),
+    ]:
+        assert found(api, **search) == wanted, search
+    assert api.get("/api/studies?shwo=refused").json()["detail"].startswith("shwo: ")
+    assert api.get("/api/studies?since=yesterday").json()["detail"].startswith("since: ")
+
+
+def test_paging_and_the_csv_give_each_match_once_while_images_arrive(site, monkeypatch):
+    monkeypatch.setattr(spreadsheet, "_BATCH", 50)
+    with site.node.ledger.writing() as session:
+        session.execute(insert(ImageRow), [{"patient_name": "ODD" if n % 2 else "EVEN"} for n in range(1, 241)])
+    browser, address, seen = site.browser(), "/?q=odd&show=&since=", []
+    exported = list(csv.DictReader(StringIO(browser.get("/studies.csv?q=odd").content.decode("utf-8-sig"))))
+    while address:
+        page = browser.get(address).text
+        seen += re.findall(r'href="/studies/(\d+)"', page)
+        older = re.search(r'rel="next" href="(.*?)"', page)
+        address = older and "/" + html.unescape(older[1])
+        site.execute(insert(ImageRow).values(patient_name="ODD"))
+    assert seen == [row["id"] for row in exported] == [str(n) for n in range(239, 0, -2)]
+
+
+def test_a_hostile_header_stays_text_in_pages_pdf_and_csv(site):
+    scripted = radiograph(PatientName=SCRIPT, PatientID=SCRIPT, StudyDescription=SCRIPT, Manufacturer=SCRIPT)
+    study_id = site.receive(scripted)
+    formula = radiograph(PatientName="=1+1", PatientID="@SUM(A1)", AccessionNumber="+1", PatientBirthDate="20100301")
+    site.receive(formula)
+    site.execute(update(DeliveryRow).values(last_error=SCRIPT))
+    site.execute(insert(NoticeRow).values(message=SCRIPT))
+    browser = site.browser("admin", Role.ADMINISTRATOR)
+    browser.submit("/account/tokens", label=SCRIPT)
+
+    for path in ("/", f"/?q={SCRIPT}", f"/studies/{study_id}", "/scanners", "/audit", "/account"):
+        page = browser.get(path)
+        assert "&lt;script&gt;alert(1)" in page.text, path
+        assert "<script>" not in page.text, path
+        assert "script-src 'self';" in page.headers["content-security-policy"]
+    rows = list(csv.DictReader(StringIO(browser.get("/studies.csv").content.decode("utf-8-sig"))))
+    assert [row["patient_name"] for row in rows] == ["'=1+1", SCRIPT]
+    assert (rows[0]["patient_id"], rows[0]["accession_number"]) == ("'@SUM(A1)", "'+1")
+    assert float(rows[0]["bone_age_months"]) == expected_age(formula)
+    assert float(rows[0]["interval_low_months"]) < expected_age(formula) < float(rows[0]["interval_high_months"])
+    assert float(rows[0]["sd_score"]) < 0
+    pdf = browser.get(f"/studies/{study_id}/report.pdf").content
+    assert SCRIPT.encode() in subprocess.run([tool("pdftotext"), "-", "-"], input=pdf, capture_output=True).stdout
+
+
+def test_every_page_shows_for_an_empty_node_and_for_each_kind_of_study(site):
+    browser = site.browser("admin", Role.ADMINISTRATOR)
+    assert "No studies yet" in browser.get("/").text
+    for path in ("/blind", "/try", "/scanners", "/audit", "/users", "/account", "/reference"):
+        page = browser.get(path).raise_for_status().text
+        assert not re.search(r'(src|href)="(\w+:|//)', page), "every asset is local"
+
+    first, moved = radiograph(), radiograph()
+    kinds = {
+        "no longer stands": site.receive(first),
+        "Open the first copy": site.receive(first),
+        "Replaces the report": site.receive(changed(first, PatientSex="M")),
+        "is withdrawn": site.receive(moved),
+        "Issue a replacement": site.receive(changed(moved, PatientID="OTHER")),
+        "No name": site.receive(PatientName="", PatientID="", PatientBirthDate="", StudyDate=""),
+        "Not assessed": site.receive(PixelData=b"\0\0"),
+        "nothing was sent": site.receive(BodyPartExamined="CHEST", StudyDescription="Chest"),
+        "Being assessed": site.admit(radiograph()),
+    }
+    for words, study_id in kinds.items():
+        page = browser.get(f"/studies/{study_id}").raise_for_status().text
+        assert words in page
+        for source in re.findall(r'<img class="report" src="(.*?)"', page):
+            assert browser.get(source).content.startswith(b"\x89PNG")
+    assert browser.get("/").text.count('class="whole"') == len(kinds) - 2
+    assert browser.get(f"/studies/{kinds['is withdrawn']}/report.pdf").status_code == 404
+    assert browser.get("/studies/999").status_code == 404
+    assert browser.get(f"/studies/{10**30}").status_code == 422
+
+
+def test_each_scanner_has_its_queue_latency_and_refusals(site_on_each_database):
+    site = site_on_each_database
+    for sees in (Sees.HAND, Sees.HAND, Sees.NO_HAND):
+        site.receive(sees=sees, StationName="ROOM1")
+    site.admit(radiograph(StationName="ROOM2"))
+    site.execute(update(ImageRow).values(received_at=1000))
+    site.execute(update(ResultRow).values(created_at=1000 + ResultRow.id * 2))
+
+    one, two = site.api().get("/api/scanners").json()["scanners"]
+    assert (one["scanner"], one["assessed"], one["refusals"], one["waiting"]) == ("ROOM1", 2, {"no_hand": 1}, 0)
+    assert (one["median_seconds"], one["p95_seconds"]) == (4, 6)
+    assert (two["scanner"], two["waiting"], two["median_seconds"]) == ("ROOM2", 1, None)
+    assert "(33%)" in site.browser().get("/scanners").text
+
+
+def test_a_notice_stays_with_administrators_until_it_is_dealt_with(site):
+    site.execute(insert(NoticeRow).values(message="Remove a report from the PACS."))
+    admin = site.browser("admin", Role.ADMINISTRATOR)
+    assert "Remove a report" not in site.browser().get("/").text
+    assert "Remove a report" in admin.get("/").text
+    assert "Remove a report" not in admin.submit("/notices/1/dismiss").text
+
+
+def test_no_typed_text_breaks_a_page(site_on_each_database):
+    site = site_on_each_database
+    study_id, browser = site.receive(), site.browser("admin", Role.ADMINISTRATOR)
+    odd = st.sampled_from(
+        ["nan", "inf", "-1", "1e999", "9" * 30, "\0", "0000-00-00", "1,5", "%", "\\", "2020-01-01", "7"]
+    )
+    names = [*Search.model_fields, "user", "study", "years", "months", "sex", "birth_date", "height_cm", "scale"]
+
+    @settings(max_examples=25, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+    @given(st.dictionaries(st.sampled_from(names), odd | st.text(max_size=8), min_size=1, max_size=2))
+    def check(fields):
+        answers = [browser.get(path, params=fields) for path in ("/", "/audit")]
+        answers.append(browser.submit(f"/studies/{study_id}/correct", result_id=site.rows(ResultRow)[-1].id, **fields))
+        assert {answer.status_code for answer in answers} <= {200, 409, 422}
+
+    check()
