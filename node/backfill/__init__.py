@@ -1,0 +1,1 @@
+"""Past studies, fetched from the PACS and assessed behind live work."""

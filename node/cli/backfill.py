@@ -1,0 +1,110 @@
+"""`boneage backfill`."""
+
+from contextlib import closing
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from boneage.node.cli._options import Config, read_settings
+from boneage.node.errors import NodeError
+
+if TYPE_CHECKING:
+    from boneage.node.backfill.run import Request
+    from boneage.node.node import Node
+
+_DATES = ["%Y-%m-%d", "%Y%m%d"]
+
+
+def backfill(
+    since: Annotated[datetime, typer.Option(formats=_DATES, metavar="YYYY-MM-DD", help="The first study date.")],
+    csv: Annotated[Path, typer.Option(dir_okay=False, help="Where the results are written. It holds patient IDs.")],
+    until: Annotated[
+        datetime | None, typer.Option(formats=_DATES, metavar="YYYY-MM-DD", help="The last one. By default today.")
+    ] = None,
+    source: Annotated[
+        str | None, typer.Option("--from", help="A destination's name, or AE@host:port. By default the first.")
+    ] = None,
+    description: Annotated[
+        list[str] | None,
+        typer.Option(help="Take studies with this phrase in their description, not those that name bone age."),
+    ] = None,
+    send: Annotated[bool, typer.Option("--send", help="Also send the reports to the destinations.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the studies, and retrieve nothing.")] = False,
+    move_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Retrieve by C-MOVE to this port, not by C-GET.")
+    ] = None,
+    move_to: Annotated[str, typer.Option(help="The AE title by which the PACS knows that port.")] = "BONEAGE-PAST",
+    reserve_gb: Annotated[float, typer.Option(min=0, help="Stop when only this much disk is left for live work.")] = 5,
+    config: Config = None,
+) -> None:
+    """Assess past studies from the PACS, behind live work. Run it again to resume."""
+    from pydantic import TypeAdapter, ValidationError
+
+    from boneage.node import logs
+    from boneage.node.backfill.archive import choose_source
+    from boneage.node.backfill.run import Request
+    from boneage.node.node import Node
+    from boneage.node.settings import AeTitle
+
+    settings = read_settings(config)
+    logs.configure(settings.model_copy(update={"log_level": "warning"}), "backfill")
+    last = (until or datetime.now().astimezone()).date()
+    if since.date() > last:
+        raise NodeError(f"--since is after the last date, {last}.")
+    try:
+        move = (TypeAdapter(AeTitle).validate_python(move_to), move_port) if move_port else None
+    except ValidationError:
+        raise NodeError("--move-to: an AE title has 1 to 16 ASCII characters, and no backslash.") from None
+    phrases = tuple(description or ())
+    request = Request(
+        choose_source(settings, source), since.date(), last, phrases, send, dry_run, move, int(reserve_gb * 2**30)
+    )
+    try:  # now, and not after a night's work
+        csv.parent.mkdir(parents=True, exist_ok=True)
+        csv.open("a").close()
+    except OSError as error:
+        raise NodeError(f"Cannot write {csv}: {error.strerror}") from None
+    with closing(Node.open(settings)) as node:
+        _run(node, request, csv)
+
+
+def _run(node: "Node", request: "Request", csv: Path) -> None:
+    import signal
+
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from boneage.node.backfill.run import Backfill, Visit
+    from boneage.node.backfill.sheet import write_sheet
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    work = Backfill(node, request, warn=console.print)
+    visits: list[Visit] = []
+    try:
+        with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+            task = progress.add_task("", total=len(request.days))
+
+            def on_day(day: object) -> None:
+                progress.update(task, description=f"{day}, {len(visits)} studies", advance=1)
+
+            visits.extend(work.visits(on_day))
+            if not request.dry_run:
+                work.wait()
+    except (NodeError, KeyboardInterrupt):
+        if visits:
+            write_sheet(node, visits, csv, request.dry_run)
+            console.print(f"Stopped after {len(visits)} studies, which are in {csv}. Run it again to resume.")
+        raise
+    outcomes = write_sheet(node, visits, csv, request.dry_run)
+    print(f"Studies found: {len(visits)}. Images retrieved: {sum(visit.fetched for visit in visits)}.")
+    print(f"{csv}: " + (", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common()) or "no rows"))
+    if not visits:
+        print("No description matched. Give the site's own wording with --description.")
+    elif not request.dry_run:
+        print("The reports go to the destinations." if request.send else "No report was sent: --send does that.")
+    if failures := [visit.failure for visit in visits if visit.failure]:
+        console.print(f"Run it again for the studies that were not retrieved. {failures[-1]}")
+        raise typer.Exit(1)
