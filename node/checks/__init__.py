@@ -1,0 +1,1 @@
+"""What `boneage check` tests, and how to put each fault right."""

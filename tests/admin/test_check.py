@@ -1,0 +1,82 @@
+import socket
+
+import imagecodecs
+import pytest
+
+from boneage.node.checks.decoders import check_decoders
+from boneage.node.checks.installation import run_checks
+from boneage.node.errors import NodeError
+from boneage.node.reports.forms import Form
+from boneage.node.settings import load_settings
+from tests.support.node import RunningNode, write_config
+from tests.support.pacs import ScriptedPacs
+from tests.support.tools import free_port
+
+
+def faults(folder, *destinations, **sections):
+    settings = load_settings(write_config(folder, *destinations, **sections))
+    return {check.name: check.detail for check in run_checks(settings) if check.state == "FAILED"}
+
+
+def test_a_sound_node_passes_and_the_pacs_is_sent_nothing(orthanc, tmp_path):
+    before = orthanc.find("Instance")
+    everything = orthanc.destination | {"forms": list(Form)}
+    with RunningNode(tmp_path, everything, orthanc.stow_destination, real=True) as node:
+        done = node.command("check")
+    assert done.returncode == 0, done.stdout + done.stderr
+    passed = [line.split(maxsplit=1)[1].partition(":")[0] for line in done.stdout.splitlines() if line.startswith("ok")]
+    assert set(passed) >= {"Configuration", "Database", "Broker", "Disk", "Decoders", "Engine", "Destination DICOMWEB"}
+    assert "answers, and takes sr, enhanced-sr, picture, pdf" in done.stdout
+    assert orthanc.find("Instance") == before
+
+
+def test_each_fault_is_named_with_its_remedy_and_hides_no_other(tmp_path):
+    (tmp_path / "sd.csv").write_text("sex,age,sd\n")
+    down = {"ae_title": "DOWN", "host": "127.0.0.1", "port": free_port()}
+    with socket.create_server(("127.0.0.1", 0)) as squatter, ScriptedPacs(forms=[Form.PICTURE]) as choosy:
+        sections = {
+            "listener": {"port": squatter.getsockname()[1], "min_free_mb": 2**40},
+            "console": {"enabled": True, "tls": {"certificate": "none.pem", "key": "none.key"}},
+            "reports": {"sd_table": "sd.csv"},
+            "worker": {"model": "no-bundle"},
+            "broker": {"url": f"redis://:secret@127.0.0.1:{free_port()}/0"},
+        }
+        with RunningNode(tmp_path, down, choosy, real=True, **sections) as node:
+            done = node.command("check")
+    remedies = {
+        "Disk": "Make room",
+        "Listener": "change listener.port",
+        "Console": "none.pem",
+        "Reports": "'age_months' or 'age_years'",
+        "Engine": "no-bundle",
+        "Broker": "that Redis runs",
+        "Destination DOWN": "Check its host, port",
+        "Destination PACS": 'does not take Comprehensive SR Storage ("sr")',
+    }
+    failed = dict(line[8:].split(": ", 1) for line in done.stdout.splitlines() if line.startswith("FAILED"))
+    assert (done.returncode, set(failed)) == (1, set(remedies))
+    assert {name: failed[name] for name in remedies if remedies[name] not in failed[name]} == {}
+    assert "secret" not in done.stdout + done.stderr
+
+
+def test_without_the_database_the_rest_is_still_tried(pacs, tmp_path):
+    ledger = {"url": f"postgresql://boneage:secret@127.0.0.1:{free_port()}/none"}
+    checks = {c.name: c for c in run_checks(load_settings(write_config(tmp_path, pacs, ledger=ledger)))}
+    states = [checks[name].state for name in ("Database", "Engine", "Decoders", "Destination PACS")]
+    assert states == ["FAILED", "skipped", "ok", "ok"]
+    assert "secret" not in checks["Database"].detail
+
+
+def test_a_running_nodes_port_is_no_fault_but_an_open_spool_is(pacs, start_node):
+    node = start_node(pacs)
+    node.settings.spool_dir.chmod(0o755)
+    found = faults(node.folder, pacs, listener={"port": node.port}, worker={"model": "no-bundle"})
+    assert set(found) == {"Disk", "Engine"}
+    assert "chmod 700" in found["Disk"]
+
+
+def test_a_broken_decoder_is_named(monkeypatch):
+    assert "HTJ2K" in check_decoders()
+    monkeypatch.setattr(imagecodecs, "dicomrle_decode", lambda *_, out: bytes(range(256)) * (out // 256))
+    with pytest.raises(NodeError, match=r"^RLE images would be refused"):
+        check_decoders()
