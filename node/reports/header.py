@@ -73,10 +73,12 @@ class SourceHeader(BaseModel):
         time = _text(source, "StudyTime").replace(":", "")
         age = re.fullmatch(r"(\d{1,3})([DWM])", _text(source, "PatientAge").upper())
         metres = _number(source, "PatientSize")
+        file_meta = getattr(source, "file_meta", Dataset())
         dates = (_date(source, keyword) for keyword in ("AcquisitionDate", "SeriesDate", "ContentDate"))
         return cls.model_validate(
             texts
             | {
+                "sop_class_uid": texts["sop_class_uid"] or _text(file_meta, "MediaStorageSOPClassUID"),
                 "series_uid": texts["series_uid"] or generate_uid(prefix=None),
                 "issuers": {name: item for name in _ISSUERS if (item := _issuer(source, name))},
                 "sex": str(sex) if sex in ("F", "M", "O") else "",

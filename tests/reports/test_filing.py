@@ -8,10 +8,12 @@ from hypothesis import strategies as st
 from pydicom import Dataset
 from pydicom.valuerep import PersonName
 
+from boneage.inference.radiograph import Sex
 from boneage.node.reports.forms import DEFAULT_FORMS, Form, render
 from boneage.node.reports.header import SourceHeader
 from boneage.node.reports.result import Result
 from tests.reports.cases import VARIED, assessment, header, radiograph, result, written
+from tests.support import images
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # pydicom's, on reading what we made sloppy
 
@@ -80,6 +82,15 @@ def test_an_invalid_uid_or_id_goes_back_unchanged_and_is_quoted_in_no_warning(ui
         render(odd, Form.SR), render(odd, Form.PICTURE)
     report = written(odd, Form.SR)
     assert (report.StudyInstanceUID, list(report.PatientID)) == (uid, ["A", "7" * 70])
+
+
+@pytest.mark.parametrize("patient_id", ["00 42", "", "Ж-7"])
+def test_orthanc_shows_one_study(patient_id, orthanc):
+    image = images.radiograph(SpecificCharacterSet="ISO_IR 144", PatientID=patient_id, PatientName="Иванов^Пётр")
+    study = orthanc.store(image)["ParentStudy"]
+    (sent,) = orthanc.instances(SOPInstanceUID=image.SOPInstanceUID)
+    composed = Result.compose(SourceHeader.from_dataset(sent), assessment(sex=Sex.FEMALE))
+    assert {orthanc.store(written(composed, form))["ParentStudy"] for form in Form} == {study}
 
 
 def test_a_readers_sex_and_birth_date_do_not_rewrite_the_patient_in_the_pacs():
