@@ -1,5 +1,6 @@
 """`boneage user`: the console's users and their API tokens."""
 
+import os
 import sys
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -95,7 +96,8 @@ def _visit(config: Config) -> "Visit":
     from boneage.node.ledger.accounts import Role
     from boneage.node.node import Node
 
-    return Visit(Node.open(read_settings(config)), "(command line)", Role.ADMINISTRATOR)
+    account = os.environ.get("SUDO_USER") or f"uid {os.getuid()}"
+    return Visit(Node.open(read_settings(config)), "(command line)", Role.ADMINISTRATOR, account)
 
 
 def _new_password() -> str:

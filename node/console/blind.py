@@ -128,6 +128,7 @@ def _sample(visit: Visit) -> Select[int, int]:
             ImageRow.spool_name.is_not(None),
             ResultRow.standing == Standing.CURRENT,
             ResultRow.model_id.is_not(None),
+            ResultRow.sex == ImageRow.sex,  # after a correction, the model's age may be for the other sex
             ~exists().where(ReadingRow.image_id == ImageRow.id, ReadingRow.kind == ReadingKind.BLIND),
             ~exists().where(other.study_uid == ImageRow.study_uid, opened),
             ~exists().where(other.patient_id == ImageRow.patient_id, ImageRow.patient_id != "", opened),

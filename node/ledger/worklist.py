@@ -71,13 +71,16 @@ def _matching(session: Session, text: str) -> list[ColumnElement[bool]]:
     whole = or_(*(key == text for key in keys))
     if session.scalar(select(exists().where(whole))):
         return [whole]
-    return [_holding(word) for word in text.replace("^", " ").replace(",", " ").split()[:6]]
+    sqlite = session.get_bind().dialect.name == "sqlite"
+    return [_holding(word, sqlite) for word in text.replace("^", " ").replace(",", " ").split()[:6]]
 
 
-def _holding(word: str) -> ColumnElement[bool]:
-    # SQLite folds the case of ASCII letters only, so others are tried in the three ways that names are typed.
-    spellings = [word] if word.isascii() else sorted({word, word.lower(), word.upper(), word.title()})
-    return or_(*(column.icontains(spelling, autoescape=True) for column in _SEARCHED for spelling in spellings))
+def _holding(word: str, sqlite: bool) -> ColumnElement[bool]:
+    # Databases may fold the case of ASCII letters only, so a name's others are tried as names are typed.
+    spellings = {each.encode().lower(): each for each in (word.lower(), word.upper(), word.title(), word)}
+    tries = [(ImageRow.patient_name, each) for each in spellings.values()] + [(key, word) for key in _SEARCHED[1:]]
+    # SQLite's LIKE ignores case by itself, and lowering each value first takes three times as long.
+    return or_(*((key.contains if sqlite else key.icontains)(text, autoescape=True) for key, text in tries))
 
 
 def _filters(search: Search) -> list[ColumnElement[bool]]:
@@ -87,7 +90,7 @@ def _filters(search: Search) -> list[ColumnElement[bool]]:
     elif not search.q.strip():
         filters.append(ImageRow.outcome.is_distinct_from(Outcome.IGNORED))
     if search.scanner:
-        filters.append(ImageRow.scanner == search.scanner)
+        filters.append(ImageRow.scanner + "" == search.scanner)  # by the scanner's index, each row would be read
     if search.since:
         filters.append(ImageRow.study_date >= search.since.isoformat())
     if search.until:

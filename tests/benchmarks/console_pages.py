@@ -28,7 +28,7 @@ _ROUNDS = 15
 
 
 def fill(site, studies):
-    """Copies of one study that took the real way, with four to a child, every tenth read, and three viewings each."""
+    """Copies of one study that took the real way, with four to a child, nearly all read, and three viewings each."""
     with site.node.ledger.reading() as session:
         if session.scalar(select(func.count(ImageRow.id))):
             return
@@ -53,8 +53,8 @@ def fill(site, studies):
             for k in (2 * n - 1, 2 * n):
                 rows[ObjectRow].append(stored | {"id": k, "result_id": n, "content": None})
                 rows[DeliveryRow].append(delivery | {"id": k, "object_id": k, "state": "sent", "sent_at": at + 1})
-            if n % 10 == 0:
-                kind = rng.choice(["accepted", "corrected", "blind"])
+            if n < studies - 20:
+                kind = "accepted" if n % 10 else "corrected"
                 rows[ReadingRow].append({"image_id": n, "result_id": n, "reader": "r", "kind": kind, "months": 120})
             viewers = ["demo" if n % 50 == 0 else "r", "s", "t"]
             rows[AuditRow] += [{"actor": viewer, "action": "viewed", "image_id": n} for viewer in viewers]

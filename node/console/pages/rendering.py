@@ -10,6 +10,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from boneage.inference.assessment import Scale
+from boneage.inference.growth.adult_height import PLAUSIBLE_HEIGHT_CM
 from boneage.node.console import access
 from boneage.node.console.studies import moment
 from boneage.node.reports import wording
@@ -68,7 +69,7 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals |= {"disclaimer": wording.DISCLAIMER, "scales": list(Scale)}
+_templates.globals |= {"disclaimer": wording.DISCLAIMER, "scales": list(Scale), "heights_cm": PLAUSIBLE_HEIGHT_CM}
 _templates.filters |= {
     "age": wording.years_and_months,
     "person": _person,
