@@ -2,8 +2,10 @@
 
 import difflib
 import ipaddress
+import json
 import os
 import tomllib
+from contextlib import suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -21,7 +23,13 @@ from pydantic import (
     field_validator,
     model_validator,
 )
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+from pydantic_settings import (
+    BaseSettings,
+    InitSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
 
 from boneage.node.errors import NodeError
 from boneage.node.reports.forms import DEFAULT_FORMS, Form
@@ -245,6 +253,21 @@ class ConsoleSettings(Section):
         return self
 
 
+def _overridden(stated: Any, variables: Any) -> Any:
+    """Key by key. BONEAGE_DESTINATIONS__0__PASSWORD reaches into the file's first destination."""
+    if isinstance(variables, str) and variables.startswith("["):  # pydantic leaves lists inside a list's items as text
+        with suppress(ValueError):
+            return json.loads(variables)
+    if not isinstance(variables, dict):
+        return variables
+    if variables and all(key.isdigit() for key in variables):
+        numbered = {str(number): item for number, item in enumerate(stated if isinstance(stated, list) else ())}
+        numbered |= {key: _overridden(numbered.get(key), value) for key, value in variables.items()}
+        return [numbered[key] for key in sorted(numbered, key=int)]
+    stated = stated if isinstance(stated, dict) else {}
+    return stated | {key: _overridden(stated.get(key), value) for key, value in variables.items()}
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix=ENV_PREFIX, env_nested_delimiter="__", extra="forbid", frozen=True, hide_input_in_errors=True
@@ -276,14 +299,11 @@ class Settings(BaseSettings):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return env_settings, init_settings
+        return (InitSettingsSource(settings_cls, _overridden(init_settings(), env_settings())),)
 
     @field_validator("destinations", mode="before")
     @classmethod
-    def _numbered_variables(cls, value: Any) -> Any:
-        """BONEAGE_DESTINATIONS__0__HOST and its like arrive as a mapping by number."""
-        if isinstance(value, dict) and all(key.isdigit() for key in value):
-            return [value[key] for key in sorted(value, key=int)]
+    def _not_one_table(cls, value: Any) -> Any:
         if isinstance(value, dict):
             raise ValueError("write [[destinations]] with double brackets, once for each destination")
         return value

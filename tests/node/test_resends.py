@@ -1,0 +1,228 @@
+"""What becomes of an image that has been here before, or that shares a study with another."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydicom import dcmread
+from pydicom.uid import generate_uid
+from sqlalchemy import update
+
+from boneage.node.intake.admit import admit_trial
+from boneage.node.ledger import results
+from boneage.node.ledger.tables import BACKFILL, DeliveryRow, ImageRow, NoticeRow
+from boneage.node.reports.forms import Form
+from boneage.node.reports.result import Amendment
+from boneage.node.work.corrections import correct
+from tests.support.bench import Bench
+from tests.support.double import Sees
+from tests.support.images import changed, expected_age, radiograph, same_study, save
+from tests.support.pacs import ScriptedPacs, bone_age, predecessor, words
+from tests.support.tools import run
+
+
+def test_same_image_again_gets_no_second_report(bench, pacs):
+    image = radiograph()
+    first, again = bench.run(image, image)
+    assert [bone_age(report) for report in pacs.reports(image)] == [expected_age(image)]
+    assert (again.outcome, again.reason, again.repeats_id) == ("ignored", "duplicate", first.id)
+
+
+def test_repeats_that_arrive_together_get_one_report(bench, pacs):
+    image = radiograph()
+    for _ in range(3):
+        bench.receive(image)
+    bench.work()
+    bench.deliver()
+    assert len(pacs.offers) == 2  # an SR and a picture
+
+
+@pytest.mark.parametrize("compress", [("dcmcjpls",), ("dcmcjpeg", "+ee", "+un", "+q", "95")])
+def test_same_image_recompressed_by_the_pacs_gets_no_second_report(make_bench, pacs, tmp_path, compress):
+    image = radiograph()
+    run(*compress, save(image, tmp_path / "plain.dcm"), tmp_path / "packed.dcm")
+    _, again = make_bench(pacs).run(image, dcmread(tmp_path / "packed.dcm"))
+    assert again.reason == "duplicate"
+
+
+def test_same_pixels_in_another_study_get_their_own_report(bench, pacs):
+    image = radiograph()
+    other = changed(image, StudyInstanceUID=generate_uid())
+    bench.run(image, other)
+    assert len(pacs.reports(image)) == len(pacs.reports(other)) == 1
+
+
+def test_new_pixels_under_an_old_uid_get_their_own_report(bench, pacs):
+    image = radiograph()
+    other = changed(image, PixelData=radiograph().PixelData)
+    touched = changed(image, PixelData=image.PixelData[:-2] + b"\0\0")
+    bench.run(image, other, touched)
+    reports = pacs.reports(image)
+    assert [bone_age(report) for report in reports] == [expected_age(each) for each in (image, other, touched)]
+    assert not any(map(predecessor, reports))
+
+
+@pytest.mark.parametrize(
+    "correction",
+    [{"PatientSex": "M"}, {"PatientBirthDate": "20140101"}, {"PatientSex": "M", "SOPInstanceUID": generate_uid()}],
+)
+def test_corrected_resend_replaces_the_report(bench, pacs, correction):
+    image = radiograph()
+    corrected = changed(image, **correction)
+    first, _ = bench.run(image, corrected)
+    old, new = pacs.reports(image)
+    assert (predecessor(new), bone_age(new)) == (old.SOPInstanceUID, expected_age(corrected))
+    assert new.PatientBirthDate == corrected.PatientBirthDate
+    assert [result.standing for result in first.results] == ["replaced"]
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_supplied_sex_replaces_the_refusal(bench, pacs):
+    image = radiograph(PatientSex="O")
+    bench.run(image, changed(image, PatientSex="f"))
+    refusal, report = pacs.reports(image)
+    assert bone_age(refusal) is None
+    assert (bone_age(report), predecessor(report)) == (expected_age(image), refusal.SOPInstanceUID)
+
+
+def test_whole_copy_replaces_the_refusal_of_a_damaged_one_but_not_the_reverse(bench, pacs):
+    image = radiograph()
+    damaged = changed(image, PixelData=image.PixelData[:1000])
+    bench.run(damaged, damaged, image, damaged)
+    refusal, report = pacs.reports(image)
+    assert (bone_age(report), predecessor(report)) == (expected_age(image), refusal.SOPInstanceUID)
+
+
+def test_replaced_objects_that_are_unsent_are_never_sent(bench, pacs):
+    image = radiograph()
+    bench.receive(image)
+    bench.work()
+    corrected = changed(image, PatientSex="M")
+    bench.run(corrected)
+    assert [bone_age(report) for report in pacs.reports(image)] == [expected_age(corrected)]
+    assert len(pacs.reports(image, Form.PICTURE)) == 1
+
+
+def test_result_under_the_wrong_child_leaves_that_history_and_the_administrator_is_told(bench, pacs):
+    misfiled = radiograph(StudyDate="20240101")
+    follow_up = radiograph(PatientID=misfiled.PatientID)
+    bench.run(misfiled, changed(misfiled, PatientID="RIGHT CHILD"), follow_up)
+    wrong, right = pacs.reports(misfiled)
+    assert (right.PatientID, predecessor(right)) == ("RIGHT CHILD", None)
+    assert "2024-01-01" not in words(pacs.reports(follow_up)[0])
+    (notice,) = bench.all(NoticeRow)
+    assert wrong.SOPInstanceUID in notice.message
+    assert pacs.reports(misfiled, Form.PICTURE)[0].SOPInstanceUID in notice.message
+    assert right.SOPInstanceUID not in notice.message
+
+
+def test_birth_date_corrected_to_an_adult_withdraws_the_report(bench, pacs):
+    image = radiograph(StudyDescription="Hand")
+    first, second = bench.run(image, changed(image, PatientBirthDate="19800101"))
+    assert (first.results[0].standing, second.reason) == ("withdrawn", "adult")
+    assert pacs.reports(image)[0].SOPInstanceUID in bench.all(NoticeRow)[0].message
+
+
+def test_correction_stands_even_if_the_original_is_worked_after_it(bench, pacs):
+    image = radiograph()
+    late = bench.receive(image)
+    bench.execute(update(ImageRow).values(due_at=1e12))
+    corrected = changed(image, PatientSex="M")
+    bench.run(corrected)
+    bench.execute(update(ImageRow).where(ImageRow.id == late).values(due_at=0))
+    bench.work()
+    bench.deliver()
+    assert [bone_age(report) for report in pacs.reports(image)] == [expected_age(corrected)]
+
+
+def test_readers_age_survives_a_corrected_birth_date_but_not_a_corrected_sex(bench, pacs):
+    image = radiograph()
+    (row,) = bench.run(image)
+    correct(bench.node, row.results[0].id, Amendment(reader="reader", bone_age_months=200))
+    boy = changed(image, PatientSex="M")
+    bench.run(image, changed(image, PatientBirthDate="20140101"), boy)
+    assert [bone_age(report) for report in pacs.reports(image)] == [expected_age(image), 200, 200, expected_age(boy)]
+
+
+def test_each_hand_of_a_study_gets_a_report_and_the_study_counts_once_in_a_trend(bench, pacs):
+    first = radiograph(StudyDate="20240101")
+    retake = radiograph(**same_study(first))
+    *_, later = bench.run(first, retake, radiograph(PatientID=first.PatientID))
+    named = [
+        report.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence[0].ReferencedSOPSequence[0]
+        for report in pacs.reports(first)
+    ]
+    assert [item.ReferencedSOPInstanceUID for item in named] == [first.SOPInstanceUID, retake.SOPInstanceUID]
+    with bench.node.ledger.reading() as session:
+        assert len(results.load(results.standing_result(session, later.id)).earlier) == 1
+
+
+def test_no_refusal_goes_to_a_study_that_has_an_age(pacs, ledger_settings, make_bench):
+    bench = make_bench(pacs, ledger=ledger_settings, reports={"refusal_delay_seconds": 3600})
+    hand = radiograph()
+    before, after = (radiograph(Sees.HALF_A_HAND, **same_study(hand)) for _ in range(2))
+    rows = bench.run(before, hand, after)
+    assert [row.outcome for row in rows] == ["refused", "assessed", "refused"]
+    assert [bone_age(report) for report in pacs.reports(hand)] == [expected_age(hand)]
+    assert not bench.pending()
+
+
+def test_refusal_waits_for_the_rest_of_its_study(bench, pacs):
+    cut_off = radiograph(Sees.HALF_A_HAND)
+    bench.receive(cut_off)
+    bench.work()
+    bench.receive(radiograph(Sees.NO_HAND, **same_study(cut_off) | {"BodyPartExamined": "KNEE"}))
+    bench.deliver()
+    assert not pacs.offers
+    bench.work()
+    bench.deliver()
+    assert "Not a whole hand" in words(pacs.reports(cut_off)[0])
+
+
+def test_backfill_waits_behind_live_work_and_sends_nothing_unless_asked(bench, pacs):
+    old = [bench.receive(radiograph(), priority=BACKFILL, send_reports=False) for _ in range(3)]
+    image = radiograph()
+    (live,) = bench.run(image)
+    assert all(bench.row(number).results[0].id > live.results[0].id for number in old)
+    assert len(bench.all(DeliveryRow)) == len(pacs.offers) == 2
+
+
+def test_image_that_was_backfilled_in_silence_is_reported_when_it_comes_live(bench, pacs):
+    image = radiograph()
+    bench.run(image, priority=BACKFILL, send_reports=False)
+    bench.run(image)
+    (report,) = pacs.reports(image)
+    assert predecessor(report) is None
+
+
+def test_trial_touches_no_real_result(bench, pacs, tmp_path):
+    image = radiograph()
+    (real,) = bench.run(image)
+    trial = admit_trial(bench.node, save(changed(image, PatientID="OTHER"), tmp_path / "trial.dcm"), "UPLOAD")
+    bench.work()
+    bench.deliver()
+    assert [bench.row(number).results[0].standing for number in (real.id, trial)] == ["current", "trial"]
+    assert len(pacs.offers) == 2
+
+
+def test_in_any_order_of_resends_the_last_word_stands_alone(tmp_path):
+    versions = st.fixed_dictionaries({"PatientSex": st.sampled_from("FMO"), "PatientID": st.sampled_from("AB")})
+
+    @settings(max_examples=12, derandomize=True, deadline=None, database=None)
+    @given(st.lists(st.tuples(versions, st.booleans()), min_size=2, max_size=5))
+    def check(resends):
+        image = radiograph()
+        numbers = []
+        for version, pause in resends:
+            numbers.append(bench.receive(last := changed(image, **version)))
+            if pause:
+                bench.work()
+                bench.deliver()
+        bench.work()
+        bench.deliver()
+        standing = [r for number in numbers for r in bench.row(number).results if r.standing == "current"]
+        age = None if last.PatientSex == "O" else expected_age(last)
+        assert [result.bone_age_months for result in standing] == [age]
+        assert (pacs.reports(image)[-1].PatientID, bone_age(pacs.reports(image)[-1])) == (last.PatientID, age)
+
+    with ScriptedPacs() as pacs, Bench(tmp_path, pacs.destination | {"forms": ["sr"]}) as bench:
+        check()

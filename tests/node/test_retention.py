@@ -1,0 +1,63 @@
+import os
+import time
+
+from sqlalchemy import update
+
+from boneage.node import retention
+from boneage.node.ledger.tables import DeliveryRow, ImageRow
+from tests.support.images import radiograph
+
+DAY = 86400
+
+
+def grow_older(bench, days):
+    earlier = {name: getattr(ImageRow, name) - days * DAY for name in ("received_at", "finished_at")}
+    bench.execute(update(ImageRow).values(earlier))
+    bench.execute(update(DeliveryRow).values(sent_at=DeliveryRow.sent_at - days * DAY))
+    retention.sweep(bench.node)
+
+
+def files(bench):
+    return sum(map(len, bench.node.spool.files()))
+
+
+def test_ignored_images_go_within_a_day_and_others_after_their_time(bench):
+    hand, chest = bench.run(radiograph(), radiograph(BodyPartExamined="CHEST", StudyDescription="Chest"))
+    grow_older(bench, 0.1)
+    assert files(bench) == 3
+    grow_older(bench, 0.8)
+    assert (files(bench), bench.row(chest.id).spool_name) == (2, None)
+    grow_older(bench, 29)
+    assert files(bench) == 2
+    grow_older(bench, 1)
+    assert (files(bench), bench.row(chest.id)) == (0, None)
+    assert bench.row(hand.id).results[0].bone_age_months
+
+
+def test_undelivered_unassessed_and_training_images_stay(bench, pacs):
+    (kept,) = bench.run(radiograph())
+    bench.execute(update(ImageRow).values(keep_for_training=True))
+    undelivered = bench.receive(radiograph())
+    bench.work()
+    waiting = bench.receive(radiograph())
+    grow_older(bench, 1000)
+    assert all(bench.node.spool.path(bench.row(n).spool_name).exists() for n in (kept.id, undelivered, waiting))
+    bench.deliver()
+    grow_older(bench, 29)
+    assert bench.row(undelivered).spool_name  # its time runs from delivery
+    grow_older(bench, 2)
+    assert bench.row(undelivered).spool_name is None
+
+
+def test_files_that_a_crash_left_without_a_row_go_but_not_those_older_than_the_ledger(bench):
+    bench.receive(radiograph())
+    spool = bench.node.spool
+    fresh, stray, foreign = (spool.path(spool.store(b"pixels")) for _ in range(3))
+    for path, days in ((stray, 40), (foreign, 60), (spool.path(bench.all(ImageRow)[0].spool_name), 40)):
+        os.utime(path, (time.time() - days * DAY,) * 2)
+    (spool.incoming / "abandoned").write_bytes(b"half")
+    with spool.begin() as arriving:
+        arriving.write(b"half")
+        grow_older(bench, 50)
+        assert list(spool.incoming.iterdir()) == [arriving.path]
+    assert (fresh.exists(), stray.exists(), foreign.exists(), files(bench)) == (True, False, True, 3)

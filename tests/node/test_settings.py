@@ -1,0 +1,90 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from boneage.node.settings import ConfigurationError, ListenerTls, Section, Settings, load_settings
+
+PACS = '[[destinations]]\nae_title = "PACS"\nhost = "127.0.0.1"\nport = 4242\n'
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    def read(text, encoding="utf-8", **variables):
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+        (tmp_path / "boneage.toml").write_bytes(text.encode(encoding))
+        return load_settings(tmp_path / "boneage.toml")
+
+    for name in [name for name in os.environ if name.startswith("BONEAGE_")]:
+        monkeypatch.delenv(name)
+    return read
+
+
+def test_destination_alone_is_a_whole_configuration_and_stays_on_loopback(load, tmp_path):
+    settings = load(PACS)
+    assert (settings.listener.host, settings.listener.port, settings.console.host) == ("127.0.0.1", 11112, "127.0.0.1")
+    assert settings.destinations[0].forms == ("sr", "picture")
+    assert settings.data_dir == tmp_path / "boneage-data"
+
+
+def test_file_as_notepad_saves_it_reads_the_same(load):
+    typed = f'log_level = "DEBUG"\n{PACS}forms = ["SR", "PDF"]\n'
+    assert load(typed.replace("\n", "\r\n"), "utf-8-sig") == load(typed.lower().replace("pacs", "PACS"))
+    with pytest.raises(ConfigurationError, match="save it as UTF-8"):
+        load(typed, "utf-16")
+
+
+def test_variables_override_the_file_key_by_key(load):
+    variables = {"BONEAGE_LISTENER__PORT": "104", "BONEAGE_DESTINATIONS__0__PORT": "105"}
+    settings = load(f'{PACS}[listener]\nae_title = "AGE"\n', BONEAGE_SERVICE_HOST="ignored", **variables)
+    assert (settings.listener.ae_title, settings.listener.port) == ("AGE", 104)
+    assert (settings.destinations[0].ae_title, settings.destinations[0].port) == ("PACS", 105)
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"BONEAGE_DESTINATIONS": '[{"ae_title": "PACS", "host": "127.0.0.1", "port": 4242}]'},
+        {
+            f"BONEAGE_DESTINATIONS__0__{key}": value
+            for key, value in {"AE_TITLE": "PACS", "HOST": "127.0.0.1", "PORT": "4242", "FORMS": '["sr"]'}.items()
+        },
+    ],
+)
+def test_variables_alone_are_enough(load, variables):
+    assert load("", **variables).destinations[0].port == 4242
+
+
+@pytest.mark.parametrize(
+    ("text", "variables", "message"),
+    [
+        ("", {}, r"name the PACS in a \[\[destinations"),
+        (PACS.replace("[[", "[").replace("]]", "]"), {}, "double brackets"),
+        (PACS.replace("port = 4242", ""), {}, "port missing"),
+        (PACS + PACS, {}, "two destinations are called PACS"),
+        (PACS + "[listener]\nprot = 1", {}, r"listener.prot: no such setting \(did you mean port"),
+        (PACS + "[listner]\nport = 1", {}, "did you mean listener"),
+        (PACS + '[listener]\nae_title = "SEVENTEEN LETTERS"', {}, "1 to 16"),
+        (PACS + '[listener]\nhost = "0.0.0.0"', {}, "allowed_senders"),
+        (PACS + '[console]\nhost = "0.0.0.0"', {}, "needs HTTPS"),
+        (PACS + "[retention]\nignored_hours = 48", {}, "retention.ignored_hours"),
+        (PACS + "port", {}, "Cannot read"),
+        (PACS, {"BONEAGE_LISTENER_PORT": "1"}, "did you mean BONEAGE_LISTENER__PORT"),
+        (PACS, {"BONEAGE_LISTENER__PROT": "1"}, "did you mean port"),
+        (PACS, {"BONEAGE_DATADIR": "x"}, "did you mean BONEAGE_DATA_DIR"),
+        ('[[destinations]]\nurl = "https://a:hunter2@pacs/"', {}, "not inside the url"),
+    ],
+)
+def test_fault_is_named_and_no_secret_is_echoed(load, text, variables, message):
+    with pytest.raises(ConfigurationError, match=message) as caught:
+        load(text, **variables)
+    assert "hunter2" not in str(caught.value)
+
+
+def test_every_setting_is_described_and_documented():
+    page = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
+    for section in (Settings, ListenerTls, *Section.__subclasses__()):
+        for name, field in section.model_fields.items():
+            assert field.description, name
+            assert any(spelling in page for spelling in (f"`{name}`", f"[{name}]", f".{name}]", f".{name}`")), name
