@@ -1,16 +1,25 @@
-"""pynetdicom, tuned for both directions: no waiting on Nagle, large reads, and bounds on what a peer can ask."""
+"""pynetdicom, tuned for both directions: no polling, no waiting on Nagle, large reads, and bounds on a PDU.
 
+This reaches into pynetdicom 3.0's internals, so that version is pinned.
+"""
+
+import queue
 import select
 import socket
 import ssl
-from typing import TypeVar
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
 
 from pynetdicom import AE, _config
+from pynetdicom.association import Association
 from pynetdicom.transport import AssociationSocket
 
 VERIFICATION = "1.2.840.10008.1.1"
 MAX_PDU_BYTES = 1 << 20
 _LONGEST_PDU_BYTES = 16 << 20  # some senders exceed what was negotiated
+_IDLE_SECONDS = 0.1  # pynetdicom's timers are looked at this often
 
 
 Entity = TypeVar("Entity", bound=AE)
@@ -33,6 +42,8 @@ def tune(connection: socket.socket, timeout_seconds: float) -> None:
 
 
 class BoundedSocket(AssociationSocket):
+    alarm: socket.socket
+
     def recv(self, nr_bytes: int) -> bytearray:
         """pynetdicom reads 4 KB at a time, and believes any stated length."""
         if nr_bytes > _LONGEST_PDU_BYTES or self.socket is None:
@@ -48,10 +59,66 @@ class BoundedSocket(AssociationSocket):
 
     @property
     def ready(self) -> bool:
-        """In the middle of a message, wait for the next PDU here: the reactor would sleep through its arrival."""
-        connection = self.socket
-        if self.assoc.dimse.message is not None and connection is not None and connection.fileno() >= 0:
-            if isinstance(connection, ssl.SSLSocket) and connection.pending():
-                return True
-            select.select([connection], [], [], 0.01)
+        """Waits here for the peer, or for something to send. The reactor would ask a thousand times a second."""
+        connection, dul = self.socket, self.assoc.dul
+        can_wait = self._is_connected and dul.state_machine.current_state != "Sta13"  # PS3.8 9.2: closing
+        dul._run_loop_delay = 0 if can_wait else 0.001
+        pending = isinstance(connection, ssl.SSLSocket) and connection.pending()
+        if can_wait and connection and not pending and dul.event_queue.empty() and dul.to_provider_queue.empty():
+            with suppress(OSError, ValueError):  # it was closed meanwhile, which the base class reports
+                if self.alarm in select.select([connection, self.alarm], [], [], _IDLE_SECONDS)[0]:
+                    self.alarm.recv(4096)
         return super().ready
+
+
+class _TellingQueue(queue.Queue[Any]):
+    def __init__(self, tell: Callable[[], object]) -> None:
+        super().__init__()
+        self._tell = tell
+
+    def put(self, item: Any, block: bool = True, timeout: float | None = None) -> None:
+        super().put(item, block, timeout)
+        self._tell()
+
+
+class _Checkpoint(threading.Event):
+    """The association's reactor passes this on each turn, so here it can rest until there is something to do."""
+
+    def __init__(self, has_work: Callable[[], bool]) -> None:
+        super().__init__()
+        self._has_work = has_work
+        self.stirred = threading.Event()
+        self.set()
+
+    def set(self) -> None:
+        super().set()
+        self.stirred.set()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        self.stirred.clear()
+        if not self._has_work():
+            self.stirred.wait(_IDLE_SECONDS)
+        while not self.is_set():  # a plain wait would end on a set() that the next request has already cleared
+            super().wait()
+        return True
+
+
+def wake_on_events(association: Association, wrapper: BoundedSocket) -> None:
+    """Call before its threads start. Polling costs each of its two threads up to 1 ms a message, and CPU when idle."""
+    dul, dimse = association.dul, association.dimse
+    wrapper.alarm, ringer = socket.socketpair()
+    ringer.setblocking(False)
+
+    def ring() -> None:
+        with suppress(OSError):
+            ringer.send(b".")
+
+    def run_and_close(run: Callable[[], None] = dul.run) -> None:
+        with wrapper.alarm, ringer:
+            run()
+
+    checkpoint = _Checkpoint(lambda: association._kill or not (dimse.msg_queue.empty() and dul.to_user_queue.empty()))
+    association._reactor_checkpoint = checkpoint
+    dimse.msg_queue, dul.to_user_queue = _TellingQueue(checkpoint.stirred.set), _TellingQueue(checkpoint.stirred.set)
+    dul.to_provider_queue = _TellingQueue(ring)
+    dul.run = run_and_close  # type: ignore[method-assign]

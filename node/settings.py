@@ -180,7 +180,7 @@ class WorkerSettings(Section):
     batch_size: int = Field(
         default=8, ge=1, le=8, description="The most images taken at once. No image waits for a batch."
     )
-    timeout_seconds: float = Field(default=120, gt=0, description="A worker that is stuck for this long is restarted.")
+    timeout_seconds: float = Field(default=60, gt=0, description="A worker that is stuck for this long is restarted.")
 
 
 class TriageSettings(Section):

@@ -13,11 +13,14 @@ def retry(
     config: Config = None,
     to: Annotated[str | None, typer.Option(metavar="DESTINATION", help="Only deliveries to this one.")] = None,
     again: Annotated[bool, typer.Option("--again", help="Send the study's delivered objects once more.")] = False,
-    give_up: Annotated[bool, typer.Option("--give-up", help="Cancel the undelivered objects instead.")] = False,
+    give_up: Annotated[
+        bool, typer.Option("--give-up", help="Stop waiting for deliveries, and for lost files.")
+    ] = False,
 ) -> None:
     """Try failed deliveries now. Given a study, also look again at its ignored images, under today's triage."""
     from boneage.node.ledger import deliveries, jobs
     from boneage.node.ledger.search import find_images
+    from boneage.node.ledger.tables import JobState
 
     if (again and key is None) or (give_up and key is None and to is None) or (again and give_up):
         raise NodeError("--again needs a study, --give-up needs a study or --to, and they exclude each other.")
@@ -30,6 +33,10 @@ def retry(
         if give_up:
             cancelled = sum(deliveries.give_up(session, image_id, to) for image_id in image_ids)
             print(f"Deliveries cancelled: {cancelled}")
+            for image in images:
+                if image.state is JobState.OPEN and image.spool_name and not node.spool.path(image.spool_name).exists():
+                    image.spool_name = None  # a worker then refuses it, so that the study learns of the loss
+                    print(f"Image #{image.id} is missing from the spool, and is no longer waited for.")
             return
         names = [destination.name for destination in node.settings.destinations]
         if to is not None and to not in names:

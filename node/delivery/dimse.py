@@ -12,7 +12,14 @@ from pynetdicom.association import Association
 from pynetdicom.presentation import PresentationContext
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, STORAGE_SERVICE_CLASS_STATUS, code_to_category
 
-from boneage.node.associations import MAX_PDU_BYTES, VERIFICATION, BoundedSocket, application_entity, tune
+from boneage.node.associations import (
+    MAX_PDU_BYTES,
+    VERIFICATION,
+    BoundedSocket,
+    application_entity,
+    tune,
+    wake_on_events,
+)
 from boneage.node.delivery.transport import ClassRefusedError, DeliveryError, UnreachableError
 from boneage.node.reports.forms import Form
 from boneage.node.settings import Destination
@@ -40,6 +47,7 @@ class _Requestor(AE):
         assert wrapper.socket is not None
         wrapper.socket.close()
         wrapper.socket = self.connection
+        wake_on_events(assoc, wrapper)
         return wrapper
 
 

@@ -19,8 +19,8 @@ from boneage.node.settings import Destination
 log = logging.getLogger(__name__)
 
 _TIMER_SECONDS = 1
-_LINGER_SECONDS = 10
-"""How long an idle connection is kept. An open association costs pynetdicom a few per cent of a core."""
+_LINGER_SECONDS = 15
+"""How long an idle connection is kept. It holds one of the PACS's slots, and a PACS commonly drops it after 30 s."""
 
 
 def run_sender(node: Node, stopping: threading.Event) -> None:

@@ -20,6 +20,7 @@ from boneage.node.spool import Draft
 
 log = logging.getLogger(__name__)
 
+_INSERT = insert(ImageRow).returning(ImageRow.id)
 _LONGEST_TEXT = 256  # keeps a sloppy value within what PostgreSQL can index
 
 
@@ -103,12 +104,16 @@ def _columns(header: SourceHeader, dataset: Dataset) -> dict[str, Any]:
 
 def _record(node: Node, draft: Draft, columns: dict[str, Any], started_at: float | None = None) -> int:
     # PS3.4 B.2.3: on success the sender may delete its copy, so the file and the row are durable first.
-    # Should the commit fail, the file stays for retention to find: the row may exist all the same.
     columns = columns | {"spool_name": draft.keep(), "size_bytes": draft.size_bytes}
     columns["scanner"] = columns["scanner"] or columns["calling_ae"]
     columns["timings"] = {"receive": round(time.perf_counter() - started_at, 4)} if started_at else {}
-    with node.ledger.writing() as session:
-        image_id: int = session.connection().execute(insert(ImageRow).returning(ImageRow.id), columns).scalar_one()
+    image_id = 0
+    try:
+        with node.ledger.writing() as session:
+            image_id = session.connection().execute(_INSERT, columns).scalar_one()
+    finally:
+        if not image_id:  # after a failed commit the file stays, since the row may exist all the same
+            node.spool.remove(columns["spool_name"])
     node.bell.wake_workers()
     log.info("Image %d received from %s", image_id, columns["calling_ae"])
     return image_id

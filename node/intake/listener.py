@@ -17,7 +17,7 @@ from pynetdicom.service_class import ServiceClass, StorageServiceClass
 from pynetdicom.sop_class import uid_to_service_class
 
 from boneage.inference.reading.syntaxes import TRANSFER_SYNTAXES
-from boneage.node.associations import VERIFICATION, BoundedSocket, application_entity
+from boneage.node.associations import VERIFICATION, BoundedSocket, application_entity, wake_on_events
 from boneage.node.errors import NodeError
 from boneage.node.heartbeat import Role, heartbeat
 from boneage.node.intake.admit import NotAdmittedError, admit_draft
@@ -113,7 +113,7 @@ class Listener:
         assert association.dul.socket is not None
         association.dul.socket.__class__ = BoundedSocket
         provider = association.dimse = SpoolingProvider(association, self._node)
-        association.dimse_timeout = self._settings.timeout_seconds
+        wake_on_events(association, cast(BoundedSocket, association.dul.socket))
         serve = association.run
 
         def serve_and_tidy() -> None:

@@ -158,7 +158,8 @@ def _create_engine(url: URL, durable: bool) -> Engine:
         }
         return create_engine(url, pool_pre_ping=True, connect_args=arguments, **options)
 
-    engine = create_engine(url, connect_args={"timeout": _PATIENCE_SECONDS, "isolation_level": None}, **options)
+    # Our own writers queue elsewhere, so only another program makes SQLite wait. A sender should hear of that soon.
+    engine = create_engine(url, connect_args={"timeout": 5 if durable else 1, "isolation_level": None}, **options)
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:

@@ -9,6 +9,7 @@ from boneage.node.ledger.tables import ImageRow, ResultRow
 from boneage.node.node import Node
 from boneage.node.reports.result import Amendment, AmendmentError, Result
 from boneage.node.work import issue
+from boneage.node.work.lineage import naming_what_arrived
 
 Also = Callable[[Session, ResultRow | None], None]
 
@@ -29,7 +30,9 @@ def correct(node: Node, result_id: int, amendment: Amendment, also: Also | None 
         # Tried with a stand-in age, so that a worker is never handed a change that must fail.
         old.amended(amendment.model_copy(update={"bone_age_months": 0.0}))
     else:
-        prepared = issue.prepare(node.settings, image, old.amended(amendment, None, earlier, node.sd_table))
+        with node.ledger.reading() as session:
+            new = naming_what_arrived(session, old.amended(amendment, None, earlier, node.sd_table), result_id)
+        prepared = issue.prepare(node.settings, image, new)
 
     with node.ledger.writing() as session:
         jobs.lock_study(session, image.study_uid)

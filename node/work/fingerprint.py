@@ -10,6 +10,7 @@ import numpy as np
 from boneage.inference.radiograph import Radiograph
 
 _HEAD = struct.Struct("<16sIII")
+_SAMPLED_PX = 256
 _SKETCH_PX = 16
 _LEVELS_PER_SD = 32
 _RECOMPRESSION_LEVELS = 3
@@ -17,10 +18,8 @@ _RECOMPRESSION_LEVELS = 3
 
 def fingerprint(radiograph: Radiograph, transfer_syntax: str) -> bytes:
     pixels = radiograph.pixels
-    # Reducing by a whole factor first takes OpenCV's fast path.
-    rows, columns = (max(side // 4, 1) for side in pixels.shape)
-    quarter = cv2.resize(pixels[: 4 * rows, : 4 * columns], (columns, rows), interpolation=cv2.INTER_AREA)
-    small = cv2.resize(quarter.astype(np.float32), (_SKETCH_PX, _SKETCH_PX), interpolation=cv2.INTER_AREA)
+    sampled = cv2.resize(pixels, (_SAMPLED_PX, _SAMPLED_PX), interpolation=cv2.INTER_LINEAR).astype(np.float32)
+    small = cv2.resize(sampled, (_SKETCH_PX, _SKETCH_PX), interpolation=cv2.INTER_AREA)
     sketch = (_LEVELS_PER_SD * (small - small.mean()) / (small.std() or 1)).round().clip(-127, 127).astype(np.int8)
     digest = hashlib.sha256(np.ascontiguousarray(pixels).data).digest()
     return (

@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 from boneage.inference.radiograph import Sex
 from boneage.inference.refusal import Outcome, Reason
 from boneage.node.ledger import results
-from boneage.node.ledger.tables import DUPLICATE, ImageRow, ResultRow, Standing
+from boneage.node.ledger.tables import DUPLICATE, DeliveryRow, DeliveryState, ImageRow, ObjectRow, ResultRow, Standing
 from boneage.node.reports.header import SourceHeader
 from boneage.node.reports.result import Amendment, Result
 from boneage.node.work.fingerprint import same_pixels
@@ -42,7 +42,7 @@ def trace(session: Session, image: ImageRow, fingerprint: bytes | None) -> Linea
         readable = fingerprint is not None and other.fingerprint is not None
         if not (same_pixels(fingerprint, other.fingerprint) if fingerprint and other.fingerprint else same_uid):
             continue
-        corrected = _demographics(other) != _demographics(image)
+        corrected = not same_patient(other, image) or (other.birth_date, other.sex) != (image.birth_date, image.sex)
         if not (corrected or same_uid):
             continue
         served = other.send_reports or not image.send_reports
@@ -65,11 +65,18 @@ def trace(session: Session, image: ImageRow, fingerprint: bytes | None) -> Linea
 
 
 def same_patient(one: ImageRow, other: ImageRow) -> bool:
-    return (one.patient_id, one.issuer) == (other.patient_id, other.issuer)
+    """Within one study. A PACS may add its issuer to an image that had none."""
+    return one.patient_id == other.patient_id and len({one.issuer, other.issuer} - {""}) <= 1
 
 
-def _demographics(image: ImageRow) -> tuple[str, ...]:
-    return image.patient_id, image.issuer, image.birth_date, image.sex
+def naming_what_arrived(session: Session, result: Result, predecessor_id: int) -> Result:
+    """A predecessor that is still unsent never will be, so its own predecessor is the report to name."""
+    left = (DeliveryRow.state == DeliveryState.SENT) | DeliveryRow.leased_to.is_not(None)
+    of_predecessor = select(DeliveryRow.id).join(DeliveryRow.object).where(ObjectRow.result_id == predecessor_id)
+    if session.scalar(of_predecessor.where(left).limit(1)) or not session.scalar(of_predecessor.limit(1)):
+        return result
+    earlier = results.load(session.get_one(ResultRow, predecessor_id)).replaces
+    return result.model_copy(update={"replaces": earlier}) if earlier and result.replaces else result
 
 
 def surviving_amendments(predecessor: Result | None, header: SourceHeader) -> list[Amendment]:

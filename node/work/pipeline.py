@@ -21,7 +21,7 @@ from boneage.node.reports.header import SourceHeader
 from boneage.node.reports.result import Amendment, Result
 from boneage.node.work import issue
 from boneage.node.work.fingerprint import fingerprint
-from boneage.node.work.lineage import Lineage, surviving_amendments, trace
+from boneage.node.work.lineage import Lineage, naming_what_arrived, surviving_amendments, trace
 
 log = logging.getLogger(__name__)
 
@@ -100,6 +100,9 @@ def conclude(node: Node, case: Case, finding: Assessment | Refusal) -> None:
     if finding.outcome is not Outcome.IGNORED:
         named = lineage.predecessor if lineage.predecessor_sent else None
         result = Result.compose(case.header, finding, case.earlier, named, case.amendments, node.sd_table)
+        if named:
+            with node.ledger.reading() as session:
+                result = naming_what_arrived(session, result, lineage.superseded_ids[-1])
         prepared = issue.prepare(
             node.settings, row, result, finding.features if isinstance(finding, Assessment) else ()
         )

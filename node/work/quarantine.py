@@ -104,7 +104,7 @@ def _give_up(node: Node, job: Job) -> None:
             if image.outcome is None:
                 jobs.conclude(session, image, Outcome.REFUSED, Reason.FAILED, _FAILED)
             deliveries.cancel_undrawn(session, "It could not be drawn.", image.id)
-            session.add(NoticeRow(image_id=image.id, message=f"A report for image {image.id} could not be written."))
+            session.add(NoticeRow(message=f"A report for image {image.id} could not be written."))
             image.amendment = None
             jobs.finish(image, job)
 

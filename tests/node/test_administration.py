@@ -9,6 +9,7 @@ from boneage.node.cli import build_app
 from boneage.node.errors import NodeError
 from tests.support.images import changed, expected_age, radiograph
 from tests.support.node import write_config
+from tests.support.pacs import words
 
 
 @pytest.fixture
@@ -23,6 +24,7 @@ def boneage(bench, monkeypatch):
     return run
 
 
+@pytest.mark.filterwarnings("ignore")
 def test_show_finds_an_image_by_any_of_its_names(bench, boneage, pacs):
     row, _ = bench.run(image := radiograph(PatientName="TEST^\x1b[2JCHILD"), radiograph())
     report = pacs.reports(image)[0].SOPInstanceUID
@@ -73,6 +75,15 @@ def test_retry_looks_again_at_an_ignored_image_under_new_triage(ledger_settings,
     bench.work()
     bench.deliver()
     assert len(pacs.reports(image)) == 1
+
+
+def test_giving_up_on_a_lost_file_tells_its_study(bench, boneage, pacs):
+    image = radiograph()
+    bench.node.spool.remove(bench.row(bench.receive(image)).spool_name)
+    assert "missing from the spool" in boneage("retry", image.AccessionNumber, "--give-up").stdout
+    bench.work()
+    bench.deliver()
+    assert "Send it again" in words(pacs.reports(image)[0])
 
 
 def test_objects_for_a_destination_that_was_removed_stay_in_sight(ledger_settings, bench, boneage, pacs):

@@ -45,6 +45,7 @@ def test_correction_before_the_picture_is_drawn_sends_only_the_last(bench, pacs)
     bench.work()
     bench.deliver()
     assert [bone_age(report) for report in pacs.reports(image)] == [expected_age(image), 60]
+    assert predecessor(pacs.reports(image)[1]) == pacs.reports(image)[0].SOPInstanceUID
     assert len(pacs.reports(image, Form.PICTURE)) == 2
 
 

@@ -1,5 +1,6 @@
 import resource
 import socket
+import sqlite3
 import struct
 import zlib
 from contextlib import ExitStack, closing, suppress
@@ -182,7 +183,16 @@ def test_ledger_that_is_down_gets_out_of_resources_until_it_is_back(make_bench, 
     postgres.start()
     assert answers + send(port, radiograph()) == [0xA700, 0]
     listener.stop()
-    assert len(bench.all(ImageRow)) == 1
+    assert len(bench.all(ImageRow)) == sum(map(len, bench.node.spool.files())) == 1
+
+
+def test_sqlite_ledger_that_another_program_holds_gets_out_of_resources(make_bench, pacs):
+    bench = make_bench(pacs)
+    listener = Listener(bench.node)
+    with closing(sqlite3.connect(bench.node.ledger.url.database)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        assert send(bench.node.settings.listener.port, radiograph()) == [0xA700]
+    listener.stop()
 
 
 def test_whole_study_routed_back_is_taken_and_adds_nothing(node):

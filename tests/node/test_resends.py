@@ -27,6 +27,15 @@ def test_same_image_again_gets_no_second_report(bench, pacs):
     assert (again.outcome, again.reason, again.repeats_id) == ("ignored", "duplicate", first.id)
 
 
+def test_issuer_that_the_pacs_added_is_no_correction_but_another_issuer_is(bench, pacs):
+    image = radiograph()
+    _, added = bench.run(image, changed(image, IssuerOfPatientID="HOSPITAL"))
+    assert added.reason == "duplicate"
+    image = radiograph(IssuerOfPatientID="HOSPITAL")
+    first, _ = bench.run(image, changed(image, IssuerOfPatientID="CLINIC"))
+    assert first.results[0].standing == "withdrawn"
+
+
 def test_repeats_that_arrive_together_get_one_report(bench, pacs):
     image = radiograph()
     for _ in range(3):
@@ -100,6 +109,14 @@ def test_replaced_objects_that_are_unsent_are_never_sent(bench, pacs):
     bench.run(corrected)
     assert [bone_age(report) for report in pacs.reports(image)] == [expected_age(corrected)]
     assert len(pacs.reports(image, Form.PICTURE)) == 1
+
+
+def test_replacement_names_the_report_that_the_pacs_really_has(bench, pacs):
+    bench.run(image := radiograph())
+    bench.receive(changed(image, PatientSex="M"))
+    bench.run(changed(image, PatientBirthDate="20140101"))
+    first, last = pacs.reports(image)
+    assert predecessor(last) == first.SOPInstanceUID
 
 
 def test_result_under_the_wrong_child_leaves_that_history_and_the_administrator_is_told(bench, pacs):
