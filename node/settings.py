@@ -221,6 +221,13 @@ class BrokerSettings(Section):
         default=None, description="redis://:password@host:6379/0. By default a folder in `data_dir`."
     )
 
+    @field_validator("url")
+    @classmethod
+    def _is_redis(cls, url: SecretStr | None) -> SecretStr | None:
+        if url is not None and not url.get_secret_value().startswith(("redis://", "rediss://", "redis+socket://")):
+            raise ValueError("it must look like redis://:password@host:6379/0. Leave it out on one machine")
+        return url
+
 
 class SenderSettings(Section):
     max_retry_seconds: float = Field(

@@ -1,5 +1,6 @@
 """The Celery application, on Redis or on a folder."""
 
+import os
 from typing import Any
 
 from celery import Celery
@@ -12,6 +13,8 @@ SEND_QUEUE = "boneage-send"
 
 
 def celery_app(settings: Settings) -> Celery:
+    for variable in [name for name in os.environ if name.startswith("CELERY_")]:
+        del os.environ[variable]  # meant for another program, and Celery would put them above our settings
     app = Celery("boneage", set_as_current=False)
     transport: dict[str, Any]
     if settings.broker.url:

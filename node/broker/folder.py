@@ -20,11 +20,11 @@ class Channel(filesystem.Channel):
     def _messages(self, queue: str) -> list[Path]:
         return [path for path in Path(self.data_folder_in).iterdir() if path.name.endswith(f".{queue}.msg")]
 
-    def _put(self, queue: str, message: Any, **_: Any) -> None:
+    def _put(self, queue: str, payload: Any, **_: Any) -> None:  # type: ignore[override]
         if len(self._messages(queue)) < _ENOUGH_MESSAGES:
             draft = Path(self.data_folder_out, f"{uuid.uuid4().hex}.draft")
             try:
-                draft.write_text(dumps(message))
+                draft.write_text(dumps(payload))
                 draft.rename(draft.with_suffix(f".{queue}.msg"))
             finally:
                 draft.unlink(missing_ok=True)
@@ -62,7 +62,7 @@ class Transport(filesystem.Transport):
             self._pipes[queue] = os.open(path, os.O_RDWR | os.O_NONBLOCK)
         return self._pipes[queue]
 
-    def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
+    def drain_events(self, connection: Any, timeout: float | None = None, **options: Any) -> None:
         assert self.cycle is not None
         deadline = time.monotonic() + (timeout or 2)
         pipes = [self.pipe(queue) for queue in self._callbacks]

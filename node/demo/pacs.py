@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 from io import BytesIO
+from typing import cast
 
 from pydicom import Dataset, dcmread
 from pydicom.uid import ExplicitVRLittleEndian
 from pynetdicom import AE, evt
+from pynetdicom.dimse_primitives import C_STORE
 
 from boneage.node.associations import VERIFICATION, application_entity, tune
 from boneage.node.reports.forms import Form
@@ -28,7 +30,7 @@ class StandInPacs:
         self.port: int = server.server_address[1]
 
     def on_store(self, event: evt.Event) -> int | Dataset:
-        self.files[str(event.request.AffectedSOPInstanceUID)] = event.encoded_dataset()
+        self.files[str(cast(C_STORE, event.request).AffectedSOPInstanceUID)] = event.encoded_dataset()
         return 0
 
     def read(self, sop_instance_uid: str) -> Dataset:

@@ -13,7 +13,7 @@ _HEAD = struct.Struct("<16sIII")
 _SAMPLED_PX = 256
 _SKETCH_PX = 16
 _LEVELS_PER_SD = 32
-_RECOMPRESSION_LEVELS = 3
+_RECOMPRESSION_LEVELS = 10  # JPEG 2000 at half size moves a cell by up to 5, and another hand by 70 or more
 
 
 def fingerprint(radiograph: Radiograph, transfer_syntax: str) -> bytes:

@@ -41,8 +41,9 @@ def run_worker(node: Node) -> int:
     def work() -> None:
         worker.drain()
 
-    for name in ("celery", "kombu"):  # the bell says once that the broker is down, and these would on every try
-        logging.getLogger(name).setLevel(logging.CRITICAL)
+    # The bell says once that the broker is down, and these would on every try.
+    logging.getLogger("celery").setLevel(logging.CRITICAL)
+    logging.getLogger("kombu").setLevel(logging.CRITICAL + 1)
     # The solo pool never forks, which CUDA would not survive.
     controller = app.WorkController(pool="solo", without_mingle=True, without_gossip=True, without_heartbeat=True)
     on_termination(worker.stop)

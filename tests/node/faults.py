@@ -130,17 +130,20 @@ def make_images(folder, count, radiographs, rng):
 
 
 def deliver(port, path, over):
-    """As a modality does: again and again until it hears success."""
+    """As a modality does: again and again until it hears success. Returns how often it did not."""
+    failures = 0
     while not over.is_set():
         with suppress(UnreachableError, RuntimeError):
             if send(port, dcmread(path), timeout_seconds=30) == [0]:
-                return
+                break
+        failures += 1
         time.sleep(0.2)
+    return failures
 
 
 def inject(folder, images, faults, servers=None, radiographs=None, quick=False, fill_disk=False, seed=1):
     """Returns a summary, with `wrong` listing each image that did not end as it does without faults."""
-    rng, dealt, over = random.Random(seed), Counter(), threading.Event()
+    rng, dealt, failed, over = random.Random(seed), Counter(), Counter(), threading.Event()
     postgres, redis = servers or (None, None)
     sections = {"ledger": {"lease_seconds": 2} if quick else {}, "listener": {"min_free_mb": 0}}
     sections |= {} if quick else {"worker": {"count": 2}, "sender": {"max_retry_seconds": 30}}
@@ -161,14 +164,14 @@ def inject(folder, images, faults, servers=None, radiographs=None, quick=False, 
             time.sleep(rng.uniform(0.05, 0.06 * len(burst)))  # so that the fault meets work in hand
             getattr(dealer, kind)()
             dealt[kind] += 1
-            for each in burst:
-                each.result(timeout=120)
+            failed[kind] += sum(each.result(timeout=120) for each in burst)
             node.wait(lambda: len(node.ready(node.children())) == 2 + node.settings.worker.count, "all to restart")
         node.settle(timeout=300)
         with node.handle.ledger.reading() as session:
             rows = session.scalars(select(ImageRow)).all()
         return {
             "faults": dict(dealt),
+            "stores_turned_away": dict(+failed),
             "outcomes": dict(Counter("resent" if row.repeats_id else str(row.outcome) for row in rows)),
             "jobs_taken_again": sum(row.attempt > 1 for row in rows),
             "objects_offered_again": len(pacs.offers) - len(set(pacs.offers)),

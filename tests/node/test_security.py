@@ -22,7 +22,7 @@ from tests.support.images import changed, expected_age, radiograph, save
 from tests.support.node import RunningNode, send
 from tests.support.pacs import bone_age
 from tests.support.peers import StoreScp, storescu
-from tests.support.tools import is_listening
+from tests.support.tools import free_port, is_listening
 
 
 @pytest.fixture
@@ -150,6 +150,7 @@ def test_marker_patient_is_in_no_log_metric_or_message_and_every_file_is_private
 
 def test_whole_node_listens_on_loopback_and_reaches_only_its_destination(pacs, tmp_path):
     home = {"HOME": str(tmp_path), "CI": "", "OPENVINO_TELEMETRY_OPTOUT": ""}  # nothing has opted out for it
+    home["CELERY_BROKER_URL"] = f"redis://127.0.0.1:{free_port()}"  # another program's
     with RunningNode(tmp_path / "node", pacs, real=True, environment=home, console={"enabled": True}) as node:
         node.program[:0] = outbound.traced(tmp_path / "trace")
         tracer = node.start("serve")

@@ -69,6 +69,7 @@ def test_variables_alone_are_enough(load, variables):
         (PACS + '[listener]\nhost = "0.0.0.0"', {}, "allowed_senders"),
         (PACS + '[console]\nhost = "0.0.0.0"', {}, "needs HTTPS"),
         (PACS + "[retention]\nignored_hours = 48", {}, "retention.ignored_hours"),
+        (PACS + '[broker]\nurl = ":hunter2@redis:6379"', {}, "must look like redis://"),
         (PACS + "port", {}, "Cannot read"),
         (PACS, {"BONEAGE_LISTENER_PORT": "1"}, "did you mean BONEAGE_LISTENER__PORT"),
         (PACS, {"BONEAGE_LISTENER__PROT": "1"}, "did you mean port"),
