@@ -9,8 +9,8 @@ from boneage.node import monitoring
 from boneage.node.console.errors import NotFoundError
 from boneage.node.console.studies import moment
 from boneage.node.console.visit import Visit
+from boneage.node.ledger import notices as stored_notices
 from boneage.node.ledger import scanners
-from boneage.node.ledger.clock import now
 from boneage.node.ledger.scanners import ScannerFigures
 from boneage.node.ledger.tables import IS_PENDING, DeliveryRow, NoticeRow
 from boneage.node.monitoring import Backlog
@@ -78,16 +78,15 @@ def notices(visit: Visit) -> list[Notice]:
     """The oldest that are still open. Readers have none."""
     if not visit.administrator:
         return []
-    query = select(NoticeRow).where(NoticeRow.dismissed_at.is_(None)).order_by(NoticeRow.id).limit(_NOTICES_SHOWN)
     with visit.node.ledger.reading() as session:
-        rows = session.scalars(query).all()
+        rows = stored_notices.undismissed(session)[:_NOTICES_SHOWN]
     return [Notice(id=row.id, at=moment(row.created_at), study_id=row.image_id, message=row.message) for row in rows]
 
 
 def dismiss(visit: Visit, notice_id: int) -> None:
     visit.must_administer()
     with visit.node.ledger.writing() as session:
-        if (notice := session.get(NoticeRow, notice_id)) is None:
-            raise NotFoundError("There is no such notice.")
-        notice.dismissed_at = now()
+        if not stored_notices.dismiss(session, notice_id):
+            raise NotFoundError("There is no such notice, or it has been dealt with.")
+        notice = session.get_one(NoticeRow, notice_id)
         visit.did(session, "dismissed notice", notice.image_id, notice.message)

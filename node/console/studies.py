@@ -20,6 +20,7 @@ from boneage.node.reports import wording
 from boneage.node.reports.result import Result
 
 PAGE_SIZE = 50
+_WORST_FIRST = ("failing", "pending", "cancelled", "sent")
 
 
 class Summary(BaseModel):
@@ -54,7 +55,9 @@ class Summary(BaseModel):
     model_id: str | None = None
     read_by: str | None = Field(None, description="The reader whose age is reported, if it is not the model's.")
     review: Literal["accepted", "corrected"] | None = None
-    delivery: Literal["sent", "pending", "failing"] | None = None
+    delivery: Literal["sent", "cancelled", "pending", "failing"] | None = Field(
+        None, description="The worst of its objects."
+    )
 
 
 class Page(BaseModel):
@@ -163,7 +166,7 @@ def _summaries(session: Session, visit: Visit, images: Sequence[ImageRow]) -> li
             values |= _figures(result) | {
                 "result_id": row.id,
                 "review": "corrected" if result.read_by else "accepted" if row.id in accepted else None,
-                "delivery": next((s for s in ("failing", "pending", "sent") if s in deliveries[row.id]), None),
+                "delivery": next((s for s in _WORST_FIRST if s in deliveries[row.id]), None),
             }
         summaries.append(Summary.model_validate(values))
     return summaries

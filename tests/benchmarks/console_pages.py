@@ -32,7 +32,7 @@ def fill(site, studies):
     with site.node.ledger.reading() as session:
         if session.scalar(select(func.count(ImageRow.id))):
             return
-    site.receive(demo_hand(PatientSize="1.4"))
+    site.study(demo_hand(PatientSize="1.4"))
     rng, began = random.Random(0), time.time() - studies * 600
     with site.node.ledger.reading() as session:
         image, result, stored, delivery = (
@@ -68,7 +68,6 @@ def fill(site, studies):
 
 def main(folder: Path, studies: int = 100_000, ledger: str = "") -> None:
     sections = {"ledger": {"url": ledger}} if ledger else {}
-    folder.mkdir(parents=True, exist_ok=True)
     site = Site(folder.absolute(), **sections)
     fill(site, studies)
     paths = [
@@ -91,7 +90,7 @@ def main(folder: Path, studies: int = 100_000, ledger: str = "") -> None:
         "/health",
         "/metrics",
     ]
-    with RunningNode(folder, NOWHERE, data_dir=str(site.node.settings.data_dir), **sections) as node:
+    with RunningNode(folder, NOWHERE, **sections) as node:
         node.start("console")
         node.wait(lambda: is_listening(node.settings.console.port), "the console")
         with httpx.Client(base_url=base_url(node.settings.console), trust_env=False, timeout=60) as client:

@@ -1,59 +1,32 @@
-"""A node in the test's own process, whose worker takes a turn only when told, and clients for its console."""
+"""A node in the test's own process, with clients for its console."""
 
 import re
 
 from fastapi.testclient import TestClient
-from sqlalchemy import select
 
 from boneage.node.console import logins, users
 from boneage.node.console.access import SESSION_COOKIE, csrf_token
 from boneage.node.console.app import create_app
 from boneage.node.console.visit import Visit
-from boneage.node.intake.admit import admit
-from boneage.node.ledger import jobs
 from boneage.node.ledger.accounts import Role
-from boneage.node.node import Node
-from boneage.node.settings import Settings
-from boneage.node.work import pipeline
-from tests.support.double import DoubleAssessor
-from tests.support.images import radiograph, save
+from tests.support.bench import Bench
+from tests.support.images import radiograph
 
 PASSWORD = "carpal bones ossify in order"
 NOWHERE = {"ae_title": "PACS", "host": "127.0.0.1", "port": 104}  # no sender runs, so it is never called
 
 
-class Site:
+class Site(Bench):
     def __init__(self, folder, **sections):
-        self.folder = folder
-        self.node = Node.open(Settings(data_dir=folder / "data", destinations=[NOWHERE], **sections))
+        super().__init__(folder, NOWHERE, **sections)
         self.app = create_app(self.node)
-        self.assessor = DoubleAssessor(self.node)
         self.operator = Visit(self.node, "(command line)", Role.ADMINISTRATOR)
 
-    def admit(self, image):
-        return admit(self.node, save(image, self.folder / "image.dcm"), "MODALITY")
-
-    def work(self):
-        while True:
-            with self.node.ledger.writing() as session:
-                batch = jobs.claim(session, self.node.name, 8, 600)
-            if not batch:
-                return
-            pipeline.process(self.node, self.assessor, batch)
-
-    def receive(self, image=None, **attributes):
-        """The study's id, once it has its outcome."""
-        study_id = self.admit(image or radiograph(**attributes))
+    def study(self, image=None, **attributes):
+        """The id of a new study that has its outcome."""
+        study_id = self.receive(image or radiograph(**attributes))
         self.work()
         return study_id
-
-    def rows(self, table, *conditions):
-        with self.node.ledger.reading() as session:
-            return session.scalars(select(table).where(*conditions).order_by(table.id)).all()
-
-    def execute(self, statement):
-        with self.node.ledger.writing() as session:
-            session.execute(statement)
 
     def stranger(self, **options):
         return TestClient(self.app, follow_redirects=False, **options)

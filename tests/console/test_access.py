@@ -29,7 +29,7 @@ PAGE_ROUTES, API_ROUTES = routes(*PAGES), routes(api.router)
 
 
 def test_a_stranger_gets_nothing_but_the_login_page(site):
-    site.receive()
+    site.study()
     stranger = site.stranger()
     assert len(PAGE_ROUTES) > 20
     for method, path in PAGE_ROUTES:
@@ -42,7 +42,7 @@ def test_a_stranger_gets_nothing_but_the_login_page(site):
 
 
 def test_health_and_metrics_need_no_login_and_name_no_patient(site):
-    site.receive(PatientName="MARKER^NAME", PatientID="MARKER-ID")
+    site.study(PatientName="MARKER^NAME", PatientID="MARKER-ID")
     health, metrics = (site.stranger().get(path) for path in ("/health", "/metrics"))
     assert (health.status_code, health.json()["problems"][0]) == (503, "No listener is running.")
     assert 'outcome="assessed"' in metrics.text
@@ -50,7 +50,7 @@ def test_health_and_metrics_need_no_login_and_name_no_patient(site):
 
 
 def test_every_form_needs_its_own_sessions_token(site):
-    site.receive()
+    site.study()
     browser, other = site.browser("admin", Role.ADMINISTRATOR), site.browser("reader2")
     ours, theirs = (re.search(r'name="csrf" value="(\w+)"', each.get("/").text)[1] for each in (browser, other))
     for path in [path for method, path in PAGE_ROUTES if method == "POST"]:
@@ -123,7 +123,7 @@ def test_guesses_are_throttled_even_when_sent_at_once(site_on_each_database):
 
 def test_a_password_typed_as_a_name_is_not_kept(site):
     log_in(site.stranger(), "secret-words", "")
-    assert [(row.actor, row.action) for row in site.rows(AuditRow)] == [("(unknown name)", "failed to log in")]
+    assert [(row.actor, row.action) for row in site.all(AuditRow)] == [("(unknown name)", "failed to log in")]
 
 
 @pytest.mark.parametrize("lapse", [{"used_at": CredentialRow.used_at - 1801}, {"expires_at": 1}])
@@ -183,7 +183,7 @@ def test_a_token_is_shown_once_and_only_its_owner_or_an_administrator_revokes_it
 def test_the_demos_link_logs_in_once(site_on_each_database):
     site = site_on_each_database
     link, first = urlsplit(login_link(site.node)), site.stranger()
-    assert link.netloc == "127.0.0.1:8080"
+    assert link.netloc == f"127.0.0.1:{site.node.settings.console.port}"
     first.get(link.path)
     assert first.get("/users").status_code == 200
     assert "has been used" in site.stranger().get(link.path).text

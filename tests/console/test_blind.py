@@ -18,12 +18,12 @@ from tests.support.images import expected_age, radiograph
 def test_nothing_gives_the_age_away_until_the_reader_has_answered(site_on_each_database):
     site = site_on_each_database
     image = radiograph(PatientName="MARKER^NAME", PatientID="MARKER", PatientBirthDate="20020301", StudyDate="20210301")
-    study_id, age = site.receive(image), expected_age(image)
+    study_id, age = site.study(image), expected_age(image)
     site.api("reader2").post(f"/api/studies/{study_id}/accept", json={"result_id": 1})
     browser, api = site.browser("admin", Role.ADMINISTRATOR), site.api("admin", Role.ADMINISTRATOR)
     hand = api.post("/api/blind").json()
     # The child's next report quotes the hidden one in its trend.
-    later = site.receive(PatientID="MARKER", PatientBirthDate="20020301", StudyDate="20220301")
+    later = site.study(PatientID="MARKER", PatientBirthDate="20020301", StudyDate="20220301")
     pages = ["/", "/studies.csv", "/audit", f"/studies/{study_id}", f"/studies/{later}"]
     calls = ["/api/studies", "/api/studies.csv", "/api/audit", f"/api/studies/{study_id}", f"/api/studies/{later}"]
 
@@ -50,21 +50,21 @@ def test_nothing_gives_the_age_away_until_the_reader_has_answered(site_on_each_d
     answer = api.post(f"/api/blind/{hand['ticket']}/read", json={"bone_age_months": 222})
     assert answer.json() == {"study_id": study_id, "reader_months": 222, "model_months": age}
     assert telling() == pages + calls
-    assert [(row.kind, row.months) for row in site.rows(ReadingRow)] == [("accepted", age), ("blind", 222)]
-    assert len(site.rows(ResultRow)) == 2
+    assert [(row.kind, row.months) for row in site.all(ReadingRow)] == [("accepted", age), ("blind", 222)]
+    assert len(site.all(ResultRow)) == 2
     assert api.post(f"/api/blind/{hand['ticket']}/read", json={"bone_age_months": age}).status_code == 404
 
 
 def test_only_unseen_assessed_hands_that_are_still_kept_are_offered(site):
     api = site.api()
-    api.get(f"/api/studies/{site.receive()}")
-    site.receive(PatientID="SEEN LATER")
-    api.get(f"/api/studies/{site.receive(PatientID='SEEN LATER')}/picture.png")
-    correct(site.api("reader2"), site.receive(sees=Sees.NO_HAND), bone_age_months=100)
-    site.execute(update(ImageRow).where(ImageRow.id == site.receive()).values(spool_name=None))
+    api.get(f"/api/studies/{site.study()}")
+    site.study(PatientID="SEEN LATER")
+    api.get(f"/api/studies/{site.study(PatientID='SEEN LATER')}/picture.png")
+    correct(site.api("reader2"), site.study(sees=Sees.NO_HAND), bone_age_months=100)
+    site.execute(update(ImageRow).where(ImageRow.id == site.study()).values(spool_name=None))
     assert api.post("/api/blind").json() is None
 
-    site.receive()
+    site.study()
     ticket = api.post("/api/blind").json()["ticket"]
     assert site.api("reader2").get(f"/api/blind/{ticket}/hand.png").status_code == 404
     assert api.post(f"/api/blind/{ticket}/pass").status_code == 204
@@ -74,7 +74,7 @@ def test_only_unseen_assessed_hands_that_are_still_kept_are_offered(site):
 
 def test_reading_blind_through_the_pages(site):
     image, browser = radiograph(), site.browser()
-    site.receive(image)
+    site.study(image)
     assert "1 hand is waiting" in browser.get("/blind").text
     address = re.search(r"/blind/\w+/read", browser.submit("/blind").text)[0]
     assert "Enter your bone age" in browser.submit(address, years="").text

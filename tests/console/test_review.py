@@ -15,7 +15,7 @@ from tests.support.images import changed, expected_age, radiograph, save
 
 
 def readings(site):
-    return [(row.reader, row.kind, row.months) for row in site.rows(ReadingRow)]
+    return [(row.reader, row.kind, row.months) for row in site.all(ReadingRow)]
 
 
 def states(report):
@@ -24,18 +24,18 @@ def states(report):
 
 def test_accepting_is_stored_once_and_issues_nothing(site):
     image = radiograph()
-    study_id, browser = site.receive(image), site.browser()
+    study_id, browser = site.study(image), site.browser()
     for _ in range(2):
         page = browser.submit(f"/studies/{study_id}/accept", result_id=1).text
     assert "You have accepted" in page
     assert ">Accept<" not in page
     assert readings(site) == [("reader1", "accepted", expected_age(image))]
-    assert len(site.rows(ResultRow)) == 1
+    assert len(site.all(ResultRow)) == 1
 
 
 def test_a_correction_replaces_the_report_and_stops_the_unsent_one(site_on_each_database):
     site = site_on_each_database
-    study_id = site.receive()
+    study_id = site.study()
     study = correct(site.api(), study_id, bone_age_months=200).json()
     assert (study["bone_age_months"], study["read_by"], study["review"]) == (200, "reader1", "corrected")
     assert [(r["standing"], r["author"], states(r)) for r in study["reports"]] == [
@@ -52,7 +52,7 @@ def test_a_correction_replaces_the_report_and_stops_the_unsent_one(site_on_each_
 
 def test_the_models_age_typed_back_never_counts_as_a_readers(site):
     image = radiograph()
-    study_id, api, shown = site.receive(image), site.api(), int(expected_age(image) + 0.5)
+    study_id, api, shown = site.study(image), site.api(), int(expected_age(image) + 0.5)
     assert len(correct(api, study_id, bone_age_months=shown).json()["reports"]) == 1
     assert correct(api, study_id, bone_age_months=shown, height_cm=140).json()["read_by"] is None
     correct(api, study_id, bone_age_months=shown + 12)
@@ -61,7 +61,7 @@ def test_the_models_age_typed_back_never_counts_as_a_readers(site):
 
 
 def test_birth_date_and_height_complete_a_report_and_are_no_reading(site):
-    study_id, api = site.receive(PatientBirthDate=""), site.api()
+    study_id, api = site.study(PatientBirthDate=""), site.api()
     assert api.get(f"/api/studies/{study_id}").json()["sd_score"] is None
     assert correct(api, study_id, birth_date="2015-03-01", height_cm=138).json()["age_months"] == 120
     assert readings(site) == []
@@ -70,7 +70,7 @@ def test_birth_date_and_height_complete_a_report_and_are_no_reading(site):
 
 def test_supplying_the_sex_has_the_image_assessed(site):
     image = radiograph(PatientSex="O")
-    study_id, api = site.receive(image), site.api()
+    study_id, api = site.study(image), site.api()
     assert api.post(f"/api/studies/{study_id}/accept", json={"result_id": 1}).status_code == 409
     assert correct(api, study_id, sex="M").json()["status"] == "waiting"
     assert correct(api, study_id, bone_age_months=100).status_code == 409
@@ -82,13 +82,13 @@ def test_supplying_the_sex_has_the_image_assessed(site):
 
 
 def test_a_reader_gives_a_refused_image_an_age(site):
-    study = correct(site.api(), site.receive(sees=Sees.HALF_A_HAND), bone_age_months=90, scale="TW3").json()
+    study = correct(site.api(), site.study(sees=Sees.HALF_A_HAND), bone_age_months=90, scale="TW3").json()
     assert (study["status"], study["bone_age_months"], study["scale"], study["reason"]) == ("assessed", 90, "TW3", None)
 
 
 def test_after_retention_a_correction_works_or_says_why_not(make_site):
     site = make_site(retention={"keep_days": 0})
-    study_id, api = site.receive(), site.api()
+    study_id, api = site.study(), site.api()
     site.execute(update(DeliveryRow).values(state="sent", sent_at=1))
     retention.sweep(site.node)
     assert api.get(f"/api/studies/{study_id}/radiograph.png").status_code == 404
@@ -100,7 +100,7 @@ def test_after_retention_a_correction_works_or_says_why_not(make_site):
 
 def test_of_readers_who_correct_at_once_one_wins_and_the_others_are_told(site_on_each_database):
     site = site_on_each_database
-    address, clients = f"/api/studies/{site.receive()}", [site.api(f"reader{n}") for n in range(4)]
+    address, clients = f"/api/studies/{site.study()}", [site.api(f"reader{n}") for n in range(4)]
 
     def change(client):
         return client.post(f"{address}/correct", json={"result_id": 1, "bone_age_months": 200}).status_code
@@ -112,14 +112,14 @@ def test_of_readers_who_correct_at_once_one_wins_and_the_others_are_told(site_on
 
 
 def test_another_studys_result_cannot_be_corrected_through_this_one(site):
-    site.receive()
-    answer = site.api().post(f"/api/studies/{site.receive()}/correct", json={"result_id": 1, "bone_age_months": 200})
+    site.study()
+    answer = site.api().post(f"/api/studies/{site.study()}/correct", json={"result_id": 1, "bone_age_months": 200})
     assert answer.status_code == 409
-    assert len(site.rows(ResultRow)) == 2
+    assert len(site.all(ResultRow)) == 2
 
 
 def test_the_form_says_what_is_wrong_and_keeps_what_was_typed(site):
-    address, browser = f"/studies/{site.receive()}/correct", site.browser()
+    address, browser = f"/studies/{site.study()}/correct", site.browser()
     for typed, why in [
         ({"years": ""}, "Nothing would change"),
         ({"sex": "F"}, "Nothing would change"),
@@ -133,26 +133,26 @@ def test_the_form_says_what_is_wrong_and_keeps_what_was_typed(site):
         page = browser.submit(address, result_id=1, **typed).text
         assert why in page.partition('role="alert">')[2].partition("<")[0]
         assert all(f'value="{value}"' in page for value in typed.values())
-    assert len(site.rows(ResultRow)) == 1
+    assert len(site.all(ResultRow)) == 1
 
 
 def test_an_age_far_from_the_reported_one_is_queried_before_it_is_sent(site):
-    study_id, browser = site.receive(), site.browser()
+    study_id, browser = site.study(), site.browser()
     correct(site.api(), study_id, bone_age_months=200)
     page = browser.submit(f"/studies/{study_id}/correct", result_id=2, months="16").text
     assert "You entered 1 y 4 m, far from the reported 16 y 8 m" in page
     assert 'name="queried" value="16.0"' in page
-    assert len(site.rows(ResultRow)) == 2
+    assert len(site.all(ResultRow)) == 2
     browser.submit(f"/studies/{study_id}/correct", result_id=2, months="16", queried="16.0")
-    assert site.rows(ResultRow)[-1].bone_age_months == 16
+    assert site.all(ResultRow)[-1].bone_age_months == 16
 
 
 def test_retry_makes_only_that_studys_failed_deliveries_due(site):
-    study_id, _, browser = site.receive(), site.receive(), site.browser()
+    study_id, _, browser = site.study(), site.study(), site.browser()
     site.execute(update(DeliveryRow).values(last_error="Connection refused.", due_at=9e9))
     assert "Retry now" in browser.get(f"/studies/{study_id}").text
     browser.submit(f"/studies/{study_id}/retry")
-    assert [row.due_at for row in site.rows(DeliveryRow)] == [0, 0, 9e9, 9e9]
+    assert [row.due_at for row in site.all(DeliveryRow)] == [0, 0, 9e9, 9e9]
     assert site.api().post("/api/retry").json() == {"deliveries": 4}
 
 
@@ -163,9 +163,9 @@ def test_a_trial_is_sent_nowhere_and_leaves_the_real_study_untouched(site, tmp_p
     site.work()
     trial = correct(api, queued.json()["id"], bone_age_months=200).json()
     assert (trial["trial"], trial["reports"][1]["bone_age_months"]) == (True, expected_age(image))
-    assert site.rows(DeliveryRow) == readings(site) == api.get("/api/scanners").json()["scanners"] == []
+    assert site.all(DeliveryRow) == readings(site) == api.get("/api/scanners").json()["scanners"] == []
 
-    real = api.get(f"/api/studies/{site.receive(image)}").json()
+    real = api.get(f"/api/studies/{site.study(image)}").json()
     assert (real["bone_age_months"], real["delivery"], real["others"]) == (expected_age(image), "pending", [])
 
 
@@ -181,5 +181,5 @@ def test_a_png_is_tried_with_the_sex_given_and_other_files_say_why_not(site):
         site.work()
         assert words in browser.get(address).text.replace("Unknown", "unknown")
     assert "not empty" in browser.submit("/try", files={"file": ("hand", b"")}).text
-    assert len(site.rows(ImageRow)) == 3
+    assert len(site.all(ImageRow)) == 3
     assert list(site.node.spool.incoming.iterdir()) == []

@@ -27,13 +27,13 @@ def found(api, **search):
 def test_search_and_filters(site_on_each_database):
     site = site_on_each_database
     image = radiograph(PatientName="MÜLLER^TEST", PatientID="12", AccessionNumber="ACC_1", StationName="ROOM1")
-    german = site.receive(image)
-    russian = site.receive(PatientName="Тест^Ребёнок", PatientID="123", AccessionNumber="ACCX1", StudyDate="20240101")
-    refused = site.receive(sees=Sees.NO_HAND, PatientID="R", AccessionNumber="R", StudyDate="")
-    chest = site.receive(BodyPartExamined="CHEST", StudyDescription="Chest", PatientID="C", AccessionNumber="CHEST1")
+    german = site.study(image)
+    russian = site.study(PatientName="Тест^Ребёнок", PatientID="123", AccessionNumber="ACCX1", StudyDate="20240101")
+    refused = site.study(sees=Sees.NO_HAND, PatientID="R", AccessionNumber="R", StudyDate="")
+    chest = site.study(BodyPartExamined="CHEST", StudyDescription="Chest", PatientID="C", AccessionNumber="CHEST1")
     api = site.api()
     correct(api, russian, bone_age_months=200)
-    waiting = site.admit(radiograph(PatientID="W", AccessionNumber="W"))
+    waiting = site.receive(radiograph(PatientID="W", AccessionNumber="W"))
     site.execute(update(DeliveryRow).where(DeliveryRow.id > 2).values(state="sent"))
 
     for search, wanted in [
@@ -81,9 +81,9 @@ def test_paging_and_the_csv_give_each_match_once_while_images_arrive(site, monke
 
 def test_a_hostile_header_stays_text_in_pages_pdf_and_csv(site):
     scripted = radiograph(PatientName=SCRIPT, PatientID=SCRIPT, StudyDescription=SCRIPT, Manufacturer=SCRIPT)
-    study_id = site.receive(scripted)
+    study_id = site.study(scripted)
     formula = radiograph(PatientName="=1+1", PatientID="@SUM(A1)", AccessionNumber="+1", PatientBirthDate="20100301")
-    site.receive(formula)
+    site.study(formula)
     site.execute(update(DeliveryRow).values(last_error=SCRIPT))
     site.execute(insert(NoticeRow).values(message=SCRIPT))
     browser = site.browser("admin", Role.ADMINISTRATOR)
@@ -113,15 +113,15 @@ def test_every_page_shows_for_an_empty_node_and_for_each_kind_of_study(site):
 
     first, moved = radiograph(), radiograph()
     kinds = {
-        "no longer stands": site.receive(first),
-        "Open the first copy": site.receive(first),
-        "Replaces the report": site.receive(changed(first, PatientSex="M")),
-        "is withdrawn": site.receive(moved),
-        "Issue a replacement": site.receive(changed(moved, PatientID="OTHER")),
-        "No name": site.receive(PatientName="", PatientID="", PatientBirthDate="", StudyDate=""),
-        "Not assessed": site.receive(PixelData=b"\0\0"),
-        "nothing was sent": site.receive(BodyPartExamined="CHEST", StudyDescription="Chest"),
-        "Being assessed": site.admit(radiograph()),
+        "no longer stands": site.study(first),
+        "Open the first copy": site.study(first),
+        "Replaces the report": site.study(changed(first, PatientSex="M")),
+        "is withdrawn": site.study(moved),
+        "Issue a replacement": site.study(changed(moved, PatientID="OTHER")),
+        "No name": site.study(PatientName="", PatientID="", PatientBirthDate="", StudyDate=""),
+        "Not assessed": site.study(PixelData=b"\0\0"),
+        "nothing was sent": site.study(BodyPartExamined="CHEST", StudyDescription="Chest"),
+        "Being assessed": site.receive(radiograph()),
     }
     for words, study_id in kinds.items():
         page = browser.get(f"/studies/{study_id}").raise_for_status().text
@@ -137,8 +137,8 @@ def test_every_page_shows_for_an_empty_node_and_for_each_kind_of_study(site):
 def test_each_scanner_has_its_queue_latency_and_refusals(site_on_each_database):
     site = site_on_each_database
     for sees in (Sees.HAND, Sees.HAND, Sees.NO_HAND):
-        site.receive(sees=sees, StationName="ROOM1")
-    site.admit(radiograph(StationName="ROOM2"))
+        site.study(sees=sees, StationName="ROOM1")
+    site.receive(radiograph(StationName="ROOM2"))
     site.execute(update(ImageRow).values(received_at=1000))
     site.execute(update(ResultRow).values(created_at=1000 + ResultRow.id * 2))
 
@@ -159,7 +159,7 @@ def test_a_notice_stays_with_administrators_until_it_is_dealt_with(site):
 
 def test_no_typed_text_breaks_a_page(site_on_each_database):
     site = site_on_each_database
-    study_id, browser = site.receive(), site.browser("admin", Role.ADMINISTRATOR)
+    study_id, browser = site.study(), site.browser("admin", Role.ADMINISTRATOR)
     odd = st.sampled_from(
         ["nan", "inf", "-1", "1e999", "9" * 30, "\0", "0000-00-00", "1,5", "%", "\\", "2020-01-01", "7"]
     )
@@ -169,7 +169,7 @@ def test_no_typed_text_breaks_a_page(site_on_each_database):
     @given(st.dictionaries(st.sampled_from(names), odd | st.text(max_size=8), min_size=1, max_size=2))
     def check(fields):
         answers = [browser.get(path, params=fields) for path in ("/", "/audit")]
-        answers.append(browser.submit(f"/studies/{study_id}/correct", result_id=site.rows(ResultRow)[-1].id, **fields))
+        answers.append(browser.submit(f"/studies/{study_id}/correct", result_id=site.all(ResultRow)[-1].id, **fields))
         assert {answer.status_code for answer in answers} <= {200, 409, 422}
 
     check()
