@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from boneage.inference.radiograph import Sex
@@ -12,6 +12,14 @@ from boneage.node.ledger.tables import DUPLICATE, DeliveryRow, DeliveryState, Im
 from boneage.node.reports.header import SourceHeader
 from boneage.node.reports.result import Amendment, Result
 from boneage.node.work.fingerprint import same_pixels
+
+_KIN = (
+    select(ImageRow, ResultRow)
+    .outerjoin(ResultRow, (ResultRow.image_id == ImageRow.id) & (ResultRow.standing == Standing.CURRENT))
+    .where(ImageRow.study_uid == bindparam("study_uid"), ImageRow.id != bindparam("id"), ~ImageRow.trial)
+    .where(ResultRow.id.is_not(None) | ((ImageRow.reason == DUPLICATE) & (ImageRow.id > bindparam("id"))))
+    .order_by(ImageRow.id)
+)
 
 
 @dataclass(frozen=True)
@@ -28,14 +36,7 @@ class Lineage:
 def trace(session: Session, image: ImageRow, fingerprint: bytes | None) -> Lineage:
     if image.trial:
         return Lineage()
-    standing = (ResultRow.image_id == ImageRow.id) & (ResultRow.standing == Standing.CURRENT)
-    others = session.execute(
-        select(ImageRow, ResultRow)
-        .outerjoin(ResultRow, standing)
-        .where(ImageRow.study_uid == image.study_uid, ImageRow.id != image.id, ~ImageRow.trial)
-        .where(ResultRow.id.is_not(None) | ((ImageRow.reason == DUPLICATE) & (ImageRow.id > image.id)))
-        .order_by(ImageRow.id)
-    )
+    others = session.execute(_KIN, {"study_uid": image.study_uid, "id": image.id})
     superseded = []
     for other, result in others.all():
         same_uid = other.sop_instance_uid == image.sop_instance_uid

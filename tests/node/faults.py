@@ -4,6 +4,8 @@ python -m tests.node.faults [--servers] [--images 1000] [--faults 100] [--radiog
 """
 
 import argparse
+import functools
+import itertools
 import os
 import random
 import resource
@@ -37,15 +39,19 @@ class Faults:
     def __init__(self, node, pacs, postgres, redis, rng, longest_seconds, fill_disk):
         self.node, self.pacs, self.postgres, self.redis = node, pacs, postgres, redis
         self._rng, self._longest_seconds, self._fill_disk = rng, longest_seconds, fill_disk
+        self.send_the_rest = lambda: None
         self.kinds = ["kill_listener", "kill_worker", "kill_sender", "kill_supervisor", "kill_everything"]
         self.kinds += ["pacs_down", "pacs_slow", "pacs_refusing", "disk_full"]
         self.kinds += ["restart_postgres", "restart_redis", "flush_redis"] if postgres else []
 
     def _last(self):
+        self.send_the_rest()
         time.sleep(self._rng.uniform(0.2, 1) * self._longest_seconds)
 
     def _kill(self, role):
-        self._rng.choice(self.node.wait(lambda: self.node.children(role))).kill()
+        victim = self._rng.choice(self.node.wait(lambda: self.node.children(role)))
+        victim.kill()
+        self.node.wait(lambda: victim not in self.node.children())
 
     def kill_listener(self):
         self._kill("listener")
@@ -160,9 +166,13 @@ def inject(folder, images, faults, servers=None, radiographs=None, quick=False, 
         kinds = (dealer.kinds * faults)[:faults]
         rng.shuffle(kinds)
         for number, kind in enumerate(kinds):
-            burst = [modalities.submit(deliver, node.port, path, over) for path in files[number::faults]]
-            time.sleep(rng.uniform(0.05, 0.06 * len(burst)))  # so that the fault meets work in hand
+            # Two thirds go first, so that the fault meets work in hand, and the rest while it lasts.
+            sending = (modalities.submit(deliver, node.port, path, over) for path in files[number::faults])
+            burst = list(itertools.islice(sending, 2 * images // faults // 3 + 1))
+            dealer.send_the_rest = functools.partial(burst.extend, sending)
+            time.sleep(rng.uniform(0.02, 0.04 * len(burst)))
             getattr(dealer, kind)()
+            dealer.send_the_rest()
             dealt[kind] += 1
             failed[kind] += sum(each.result(timeout=120) for each in burst)
             node.wait(lambda: len(node.ready(node.children())) == 2 + node.settings.worker.count, "all to restart")
