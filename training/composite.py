@@ -103,7 +103,7 @@ def main(images: Path, labels: Path, out: Path, male: bool = False, months: int 
     mean = cv2.resize(mean[:950, 40:], (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC)
     picture = (18 + 215 * mean.clip(0) ** 0.9).clip(0, 255).astype(np.uint8)
     for line, text in enumerate((f"COMPOSITE OF {len(moved)}", "NOT A PATIENT")):
-        cv2.putText(picture, text, (16, 30 + 24 * line), cv2.FONT_HERSHEY_SIMPLEX, 0.55, 170, 1, cv2.LINE_AA)
+        cv2.putText(picture, text, (570, 870 + 24 * line), cv2.FONT_HERSHEY_SIMPLEX, 0.55, 170, 1, cv2.LINE_AA)
     cv2.imwrite(str(out), picture, [cv2.IMWRITE_PNG_COMPRESSION, 9])
     age = np.mean([float(rows[index]["boneage"]) for index in moved])
     typer.echo(f"{out}: {len(moved)} radiographs, mean labelled age {age:.1f} months")
