@@ -1,0 +1,41 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --editable
+# TensorRT for RTX has wheels for Linux on x86-64 only. Elsewhere its tests skip.
+EXTRAS := train,postgres,dev
+ifeq ($(shell uname -sm),Linux x86_64)
+EXTRAS := $(EXTRAS),tensorrt-rtx
+endif
+
+.PHONY: demo test lint install
+
+demo: $(VENV)/.base
+	$(BIN)/boneage demo $(FILES)
+
+test: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# mypy and import-linter find a package by its folder's name, so they are shown the installed layout.
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p build/layout/boneage
+	ln -sfn ../../../inference ../../../node ../../../training build/layout/boneage
+	MYPYPATH=build/layout $(BIN)/mypy
+	PYTHONPATH=build/layout $(BIN)/lint-imports
+
+install: $(VENV)/.everything
+
+$(BIN)/uv:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet uv
+
+$(VENV)/.base: pyproject.toml | $(BIN)/uv
+	$(INSTALL) .
+	touch $@
+
+$(VENV)/.everything: pyproject.toml tests/package.json | $(BIN)/uv
+	$(INSTALL) ".[$(EXTRAS)]"
+	if command -v npm >/dev/null; then npm install --silent --prefix tests --no-package-lock; fi
+	touch $@
