@@ -328,6 +328,10 @@ class Settings(BaseSettings):
         return self.data_dir / "spool"
 
     @property
+    def models_dir(self) -> Path:
+        return self.data_dir / "models"
+
+    @property
     def engine_cache_dir(self) -> Path:
         return self.data_dir / "engines"
 

@@ -19,8 +19,8 @@ class Spool:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             for shard in self._shards():
                 shard.mkdir(mode=0o700, exist_ok=True)
-            _sync_folder(folder)
-            _sync_folder(folder.parent)
+            sync(folder)
+            sync(folder.parent)
             self.incoming.mkdir(mode=0o700, exist_ok=True)
 
     def _shards(self) -> list[Path]:
@@ -75,7 +75,7 @@ class Draft:
         """Make the file durable, and return its name."""
         os.fsync(self._file.fileno())
         kept = self.path.rename(self._spool.path(self._name))
-        _sync_folder(kept.parent)
+        sync(kept.parent)
         return self._name
 
     def close(self) -> None:
@@ -90,8 +90,9 @@ class Draft:
         self.close()
 
 
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+def sync(path: Path) -> None:
+    """Make a file, or a folder's entries, durable."""
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
+    from boneage.node.console.visit import Visit
     from boneage.node.node import Node
     from boneage.node.settings import Settings
 
@@ -37,3 +38,12 @@ def open_node(config: Path | None) -> "Node":
     settings = read_settings(config)
     logs.configure(settings.model_copy(update={"log_level": "warning"}))
     return Node.open(settings)
+
+
+def administer(config: Path | None) -> "Visit":
+    """Whoever can open the ledger administers it."""
+    from boneage.node.console.visit import Visit
+    from boneage.node.ledger.accounts import Role
+
+    account = os.environ.get("SUDO_USER") or f"uid {os.getuid()}"
+    return Visit(open_node(config), "(command line)", Role.ADMINISTRATOR, account)

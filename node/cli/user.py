@@ -1,15 +1,11 @@
 """`boneage user`: the console's users and their API tokens."""
 
-import os
 import sys
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from boneage.node.cli._options import Config, read_settings
-
-if TYPE_CHECKING:
-    from boneage.node.console.visit import Visit
+from boneage.node.cli._options import Config, administer
 
 app = typer.Typer(no_args_is_help=True, help="Add and manage the console's users.")
 
@@ -28,7 +24,7 @@ def add(
     from boneage.node.console import users
     from boneage.node.ledger.accounts import Role
 
-    user = users.add(_visit(config), name, Role(role), None if no_password else _new_password())
+    user = users.add(administer(config), name, Role(role), None if no_password else _new_password())
     print(f"Added {user.name} ({user.role}).")
 
 
@@ -37,7 +33,7 @@ def list_users(config: Config = None) -> None:
     """List the users."""
     from boneage.node.console import users
 
-    listed = users.listed(_visit(config))
+    listed = users.listed(administer(config))
     for user in listed:
         print(f"{user.name:<24} {user.role:<14} {'disabled' * user.disabled}".rstrip())
     if not listed:
@@ -49,7 +45,7 @@ def password(name: Name, config: Config = None) -> None:
     """Set a new password. It ends the user's sessions and tokens, and lifts a block on their logins."""
     from boneage.node.console import users
 
-    print(f"{users.change(_visit(config), name, password=_new_password()).name} has a new password.")
+    print(f"{users.change(administer(config), name, password=_new_password()).name} has a new password.")
 
 
 @app.command()
@@ -58,7 +54,7 @@ def role(name: Name, role: Annotated[RoleName, typer.Argument(case_sensitive=Fal
     from boneage.node.console import users
     from boneage.node.ledger.accounts import Role
 
-    print(f"{users.change(_visit(config), name, role=Role(role)).name} now has the role {role}.")
+    print(f"{users.change(administer(config), name, role=Role(role)).name} now has the role {role}.")
 
 
 @app.command()
@@ -66,7 +62,7 @@ def disable(name: Name, config: Config = None) -> None:
     """Shut a user out at once. Their readings and their audit trail stay."""
     from boneage.node.console import users
 
-    print(f"Disabled {users.change(_visit(config), name, disabled=True).name}.")
+    print(f"Disabled {users.change(administer(config), name, disabled=True).name}.")
 
 
 @app.command()
@@ -74,7 +70,7 @@ def enable(name: Name, config: Config = None) -> None:
     """Let a disabled user in again."""
     from boneage.node.console import users
 
-    print(f"Enabled {users.change(_visit(config), name, disabled=False).name}.")
+    print(f"Enabled {users.change(administer(config), name, disabled=False).name}.")
 
 
 @app.command()
@@ -87,17 +83,7 @@ def token(
     """Print a new API token, which acts as the user. It cannot be shown again."""
     from boneage.node.console import users
 
-    print(users.issue_token(_visit(config), name, label, days))
-
-
-def _visit(config: Config) -> "Visit":
-    """Whoever can open the ledger administers it."""
-    from boneage.node.console.visit import Visit
-    from boneage.node.ledger.accounts import Role
-    from boneage.node.node import Node
-
-    account = os.environ.get("SUDO_USER") or f"uid {os.getuid()}"
-    return Visit(Node.open(read_settings(config)), "(command line)", Role.ADMINISTRATOR, account)
+    print(users.issue_token(administer(config), name, label, days))
 
 
 def _new_password() -> str:

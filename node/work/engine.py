@@ -1,15 +1,20 @@
-"""Loads the model that a worker runs."""
+"""Loads a model onto this machine's engine."""
 
 from boneage.inference.assessor import Assessor
-from boneage.inference.bundle import BundleError
+from boneage.inference.bundle import Bundle
 from boneage.inference.engines import EngineError
 from boneage.node.errors import NodeError
+from boneage.node.models import registry
 from boneage.node.node import Node
 
 
-def open_assessor(node: Node) -> Assessor:
+def open_assessor(node: Node, bundle: Bundle | None = None) -> Assessor:
+    """By default the live model."""
+    if bundle is None:
+        bundle = registry.live_bundle(node)
+        registry.check_configured(node)
     worker = node.settings.worker
     try:
-        return Assessor(worker.model, worker.engine, worker.threads, node.settings.engine_cache_dir)
-    except (BundleError, EngineError) as error:
-        raise NodeError(f"The worker cannot start: {error}") from None
+        return Assessor(bundle, worker.engine, worker.threads, node.settings.engine_cache_dir)
+    except EngineError as error:
+        raise NodeError(f"Cannot run model {bundle.model_id}: {error}") from None

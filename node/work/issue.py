@@ -8,7 +8,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from boneage.inference.refusal import Outcome
-from boneage.node.ledger import deliveries, jobs
+from boneage.node.ledger import deliveries, jobs, shadows
 from boneage.node.ledger.clock import now
 from boneage.node.ledger.results import STANDING
 from boneage.node.ledger.tables import DeliveryRow, DeliveryState, ImageRow, NoticeRow, ObjectRow, ResultRow, Standing
@@ -78,6 +78,8 @@ def store(
     jobs.conclude(session, image, result.outcome, reason, message)
     session.add(row)
     session.flush()
+    if not image.trial:
+        shadows.follow(session, image.id)
     return row
 
 

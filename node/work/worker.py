@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from celery.worker import state
 from sqlalchemy.orm import Session
 
+from boneage.inference.assessor import Assessor
 from boneage.inference.engines import EngineError
 from boneage.node.broker.app import WORK_TASK
 from boneage.node.heartbeat import Role, heartbeat, repeating
@@ -21,8 +22,9 @@ from boneage.node.lifetime import on_termination
 from boneage.node.logs import describe
 from boneage.node.node import Node
 from boneage.node.reports.forms import warm_up
-from boneage.node.work import engine, pipeline, quarantine
+from boneage.node.work import pipeline, quarantine, shadow
 from boneage.node.work.issue import OvertakenError, wanted_forms
+from boneage.node.work.roster import Roster
 
 log = logging.getLogger(__name__)
 
@@ -48,8 +50,12 @@ def run_worker(node: Node) -> int:
     controller = app.WorkController(pool="solo", without_mingle=True, without_gossip=True, without_heartbeat=True)
     on_termination(worker.stop)
     gc.freeze()
-    with heartbeat(node, Role.WORKER, worker.describe, worker.renew), repeating(worker.ring, _TIMER_SECONDS, "timer"):
-        log.info("Working with %s", worker.describe())
+    with (
+        heartbeat(node, Role.WORKER, worker.roster.describe, worker.renew),
+        repeating(worker.ring, _TIMER_SECONDS, "timer"),
+        repeating(worker.roster.follow, _TIMER_SECONDS, "loading of models"),
+    ):
+        log.info("Working with %s", worker.roster.describe())
         controller.start()
     return int(controller.exitcode or 0)
 
@@ -57,7 +63,7 @@ def run_worker(node: Node) -> int:
 class Worker:
     def __init__(self, node: Node) -> None:
         self._node = node
-        self.assessor = engine.open_assessor(node)
+        self.roster = Roster(node)
         _ = node.sd_table  # a fault in it must stop the worker now, and not fail each image
         warm_up(tuple(wanted_forms(node.settings)))
         self._stopping = threading.Event()
@@ -65,8 +71,9 @@ class Worker:
         self._draining = False
         self._unanswered_since: float | None = None
 
-    def describe(self) -> str:
-        return f"model {self.assessor.model_id} on {self.assessor.engine_name}"
+    @property
+    def assessor(self) -> Assessor:
+        return self.roster.live
 
     def stop(self, status: int = 0) -> None:
         """The batch in hand is finished first."""
@@ -80,7 +87,7 @@ class Worker:
 
     def ring(self) -> None:
         """For jobs whose wake-up was lost, or whose lease or pause has run out."""
-        if self._draining or not self._any_due() or not self._node.bell.wake_workers():
+        if self._draining or not (self._any_due() or self._shadow_due()) or not self._node.bell.wake_workers():
             self._unanswered_since = None
         elif self._unanswered_since is None:
             self._unanswered_since = time.monotonic()
@@ -91,9 +98,15 @@ class Worker:
     def drain(self) -> None:
         self._draining, self._unanswered_since = True, None
         try:
-            while not self._stopping.is_set() and self._any_due() and (batch := self._claim()):
-                self._in_hand = batch
-                self._work(batch)
+            while not self._stopping.is_set() and self.roster.is_current():
+                if self._any_due() and (batch := self._claim()):
+                    self._in_hand = batch
+                    self._work(batch)
+                elif (candidate := self.roster.shadow) and self._shadow_due():
+                    with _watchdog(self._node.settings.worker.timeout_seconds):
+                        shadow.run_next(self._node, self.assessor, candidate)
+                else:
+                    break
         except OUTAGES as error:
             log.warning("Cannot use the ledger: %s", describe(error))
         except Exception:
@@ -104,6 +117,9 @@ class Worker:
     def _any_due(self) -> bool:
         with self._node.ledger.reading() as session:
             return jobs.any_due(session)
+
+    def _shadow_due(self) -> bool:
+        return shadow.is_due(self._node, self.roster.shadow)
 
     def _claim(self) -> list[Job]:
         settings = self._node.settings

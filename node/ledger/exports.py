@@ -1,0 +1,46 @@
+"""Which readers' ages have left the node for training, and the key to the exports' pseudonyms."""
+
+import secrets
+from collections.abc import Collection
+
+from sqlalchemy import select
+from sqlalchemy.orm import Mapped, Session, mapped_column
+
+from boneage.node.ledger.clock import now
+from boneage.node.ledger.database import lock
+from boneage.node.ledger.labels import CHILD
+from boneage.node.ledger.tables import Base, ImageRow
+
+
+class ExportedAgeRow(Base):
+    __tablename__ = "exported_ages"
+
+    image_id: Mapped[int] = mapped_column(primary_key=True)
+    at: Mapped[float] = mapped_column(default=now())
+    """Of the first export that held it."""
+
+
+class SecretRow(Base):
+    __tablename__ = "secrets"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[bytes]
+
+
+def pseudonym_key(session: Session) -> bytes:
+    """Made once, so that a child has one pseudonym in every export."""
+    lock(session, "exports")
+    row = session.get(SecretRow, "pseudonyms") or SecretRow(name="pseudonyms", value=secrets.token_bytes(32))
+    session.add(row)
+    return row.value
+
+
+def record(session: Session, image_ids: Collection[int]) -> None:
+    lock(session, "exports")
+    known = set(session.scalars(select(ExportedAgeRow.image_id)))
+    session.add_all(ExportedAgeRow(image_id=image_id) for image_id in image_ids if image_id not in known)
+
+
+def children_exported(session: Session, before: float) -> set[str]:
+    exported = select(CHILD).join(ExportedAgeRow, ExportedAgeRow.image_id == ImageRow.id)
+    return set(session.scalars(exported.where(ExportedAgeRow.at <= before)))

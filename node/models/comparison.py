@@ -1,0 +1,179 @@
+"""The live model against a candidate, on the images that the candidate has shadowed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from boneage.inference.bundle import Bundle
+from boneage.node.errors import NodeError
+from boneage.node.ledger import exports, shadows
+from boneage.node.ledger.labels import CHILD, Label, labels
+from boneage.node.ledger.models import ModelRow
+from boneage.node.ledger.shadows import ShadowRow
+from boneage.node.ledger.tables import ImageRow, ResultRow, Standing
+from boneage.node.models.statistics import Mean, mean
+from boneage.node.node import Node
+
+FEWEST_CHILDREN = 20
+_FEWEST_BLIND_CHILDREN = 10
+_MOST_NEWLY_REFUSED = 0.05
+LARGE_SHIFT_MONTHS = 6
+_AGE_BANDS = {"under 6 years": 72, "6 to 9 years": 120, "10 to 13 years": 168, "14 years and over": float("inf")}
+
+
+class Pair(NamedTuple):
+    child: str
+    scanner: str
+    sex: str
+    old: float
+    new: float
+    label: Label | None
+
+    @property
+    def months(self) -> float:
+        """Sorts it into an age band without favouring either model."""
+        return self.label.months if self.label else (self.old + self.new) / 2
+
+
+@dataclass(frozen=True)
+class Shift:
+    group: str
+    images: int
+    mean_months: Mean
+    """New minus old."""
+    large: int
+    largest_months: float
+
+
+@dataclass(frozen=True)
+class Errors:
+    group: str
+    images: int
+    children: int
+    old_mae_months: float
+    new_mae_months: float
+    old_bias_months: float
+    new_bias_months: float
+    gain_months: Mean
+    """Above zero, the new model is the better."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    old: str
+    new: str
+    waiting: int
+    newly_refused: int
+    newly_assessed: int
+    trained_on: int
+    """Readers' ages that do not count, since the new model may have learnt that child's."""
+    shifts: list[Shift]
+    errors: list[Errors]
+    """Each list begins with all images, unless it is empty."""
+    objections: list[str]
+
+    @property
+    def verdict(self) -> str:
+        if self.objections:
+            return " ".join(self.objections)
+        total = self.errors[0]
+        return (
+            f"Against held-out readers' ages of {total.children} children, the mean absolute error goes "
+            f"from {total.old_mae_months:.1f} to {total.new_mae_months:.1f} months."
+        )
+
+
+def compare(node: Node, old: Bundle, new: Bundle) -> Comparison:
+    if old.model_id == new.model_id:
+        raise NodeError(f"{new.model_id} is the live model.")
+    runs = (
+        select(ImageRow.id, CHILD, ImageRow.scanner, ShadowRow.sex, ShadowRow.live_months, ShadowRow.months)
+        .join(ShadowRow, ShadowRow.image_id == ImageRow.id)
+        .join(ResultRow, (ResultRow.image_id == ImageRow.id) & (ResultRow.standing == Standing.CURRENT))
+        .where(ShadowRow.model_id == new.model_id, ShadowRow.live_model_id == old.model_id)
+        .where(ShadowRow.sex == ResultRow.sex)
+    )
+    with node.ledger.reading() as session:
+        rows = session.execute(runs).all()
+        known = labels(session, new.manifest.scale)
+        # Only an export can have brought this ledger's ages into training, and only one before the bundle came.
+        learnt = exports.children_exported(session, before=session.get_one(ModelRow, new.model_id).added_at)
+        waiting = shadows.waiting(session, new.model_id)
+    pairs = [
+        Pair(child, scanner, sex, was, would_be, known.get(image_id))
+        for image_id, child, scanner, sex, was, would_be in rows
+        if was is not None and would_be is not None
+    ]
+    held_out = [pair for pair in pairs if pair.label and pair.child not in learnt]
+    blind = [pair for pair in held_out if pair.label and pair.label.blind]
+    errors = [_errors(*group) for group in (*_groups(held_out), ("read blind", blind)) if group[1]]
+    newly_refused = sum(row.live_months is not None and row.months is None for row in rows)
+    return Comparison(
+        old=old.model_id,
+        new=new.model_id,
+        waiting=waiting,
+        newly_refused=newly_refused,
+        newly_assessed=sum(row.live_months is None and row.months is not None for row in rows),
+        trained_on=sum(pair.label is not None for pair in pairs) - len(held_out),
+        shifts=[_shift(*group) for group in _groups(pairs)],
+        errors=errors,
+        objections=list(_objections(old, new, errors, newly_refused, len(pairs) + newly_refused)),
+    )
+
+
+def _objections(old: Bundle, new: Bundle, errors: list[Errors], newly_refused: int, assessed: int) -> Iterator[str]:
+    if old.manifest.scale != new.manifest.scale:
+        yield f"It reads by {new.manifest.scale}, and the live model by {old.manifest.scale}."
+    children = errors[0].children if errors else 0
+    if children < FEWEST_CHILDREN:
+        yield f"It has shadowed held-out readers' ages of {children} children, and {FEWEST_CHILDREN} are needed."
+    # Readers correct what the live model got wrong, which flatters any rival. So blind readings have their own say.
+    for group in errors:
+        counts = group is errors[0] or (group.group == "read blind" and group.children >= _FEWEST_BLIND_CHILDREN)
+        if counts and group.gain_months.value < 0:
+            ages = "held-out readers' ages" if group is errors[0] else "the ages read blind"
+            yield f"It is worse on {ages}: {group.new_mae_months:.2f} months against {group.old_mae_months:.2f}."
+    if newly_refused > max(_MOST_NEWLY_REFUSED * assessed, 1):
+        yield f"It gives no age for {newly_refused} of the {assessed} images that the live model assesses."
+
+
+def _groups(pairs: Sequence[Pair]) -> Iterator[tuple[str, list[Pair]]]:
+    ways: list[tuple[Callable[[Pair], str], Sequence[str]]] = [
+        (lambda pair: "all", ["all"]),
+        (lambda pair: "girls" if pair.sex == "F" else "boys", ["girls", "boys"]),
+        (lambda pair: next(band for band, end in _AGE_BANDS.items() if pair.months < end), list(_AGE_BANDS)),
+        (lambda pair: f"scanner {pair.scanner}", sorted({f"scanner {pair.scanner}" for pair in pairs})),
+    ]
+    for name_of, names in ways:
+        groups: dict[str, list[Pair]] = {name: [] for name in names}
+        for pair in pairs:
+            groups[name_of(pair)].append(pair)
+        yield from ((name, members) for name, members in groups.items() if members)
+
+
+def _shift(group: str, pairs: list[Pair]) -> Shift:
+    moves = [pair.new - pair.old for pair in pairs]
+    return Shift(
+        group,
+        images=len(pairs),
+        mean_months=mean((pair.child, pair.new - pair.old) for pair in pairs),
+        large=sum(abs(move) > LARGE_SHIFT_MONTHS for move in moves),
+        largest_months=round(max(moves, key=abs), 1),
+    )
+
+
+def _errors(group: str, pairs: list[Pair]) -> Errors:
+    old, new = [pair.old - pair.months for pair in pairs], [pair.new - pair.months for pair in pairs]
+    return Errors(
+        group,
+        images=len(pairs),
+        children=len({pair.child for pair in pairs}),
+        old_mae_months=round(fmean(map(abs, old)), 2),
+        new_mae_months=round(fmean(map(abs, new)), 2),
+        old_bias_months=round(fmean(old), 2),
+        new_bias_months=round(fmean(new), 2),
+        gain_months=mean((pair.child, abs(a) - abs(b)) for pair, a, b in zip(pairs, old, new, strict=True)),
+    )

@@ -1,0 +1,172 @@
+"""Adding, shadowing, promoting and rolling back. Each is one audited transaction, which the workers then follow."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from boneage.inference.bundle import SOURCE_FEATURES, Bundle
+from boneage.node.console.visit import Visit
+from boneage.node.errors import NodeError
+from boneage.node.ledger import models, shadows
+from boneage.node.ledger.clock import now
+from boneage.node.ledger.database import lock
+from boneage.node.ledger.labels import labels
+from boneage.node.ledger.models import ModelRow, PromotionRow
+from boneage.node.ledger.shadows import ShadowRow
+from boneage.node.ledger.tables import ImageRow, ResultRow, Standing
+from boneage.node.models import store
+from boneage.node.models.comparison import Comparison
+from boneage.node.node import Node
+
+SHADOW_BACKLOG = 500
+
+
+class NoEvidenceError(NodeError):
+    exit_status = 1
+
+
+@dataclass(frozen=True)
+class Change:
+    old: str
+    new: str
+
+
+def live_bundle(node: Node) -> Bundle:
+    """The configuration chooses until the first result. Then only a promotion does, and no upgrade or restart."""
+    with node.ledger.reading() as session:
+        live = models.in_service(session).live
+        settled = _is_settled(session)
+    if live and settled:
+        return store.stored(node.settings, live)
+    bundle = store.keep(node.settings, store.checked(node.settings.worker.model))
+    if bundle.model_id == live:
+        return bundle
+    with node.ledger.writing() as session:
+        lock(session, "models")
+        if not _is_settled(session):
+            _register(session, bundle)
+            first = session.scalar(select(PromotionRow)) or PromotionRow()
+            first.model_id = bundle.model_id
+            session.add(first)
+    return live_bundle(node)
+
+
+def _is_settled(session: Session) -> bool:
+    promotions = session.scalar(select(func.count()).select_from(PromotionRow)) or 0
+    return promotions > 1 or (promotions == 1 and session.scalar(select(ResultRow.id).limit(1)) is not None)
+
+
+def check_configured(node: Node) -> None:
+    """A new `worker.model` must neither change results unproven, nor be passed over in silence."""
+    if folder := node.settings.worker.model:
+        model_id = store.checked(folder).model_id
+        with node.ledger.reading() as session:
+            if session.get(ModelRow, model_id) is None:
+                raise NodeError(
+                    f"worker.model names {model_id}, but this node already reports with another model. "
+                    f"Remove the setting, and begin with: boneage model add {folder}"
+                )
+
+
+def find(node: Node, name: str) -> str:
+    """The ID of the one model whose ID begins like this."""
+    with node.ledger.reading() as session:
+        known = [row.id for row in models.listed(session)]
+    found = [name] if name in known else [each for each in known if each.casefold().startswith(name.casefold())]
+    if len(found) > 1:
+        raise NodeError(f"{name!r} fits {' and '.join(found)}. Give more of the ID.")
+    if not found:
+        raise NodeError(f"The node has no model {name!r}. See: boneage model list, or: boneage model add FOLDER")
+    return found[0]
+
+
+def add(visit: Visit, bundle: Bundle) -> None:
+    store.keep(visit.node.settings, bundle)
+    with visit.node.ledger.writing() as session:
+        lock(session, "models")
+        _register(session, bundle)
+        visit.did(session, "added model", detail=bundle.model_id)
+
+
+def _register(session: Session, bundle: Bundle) -> None:
+    if session.get(ModelRow, bundle.model_id) is None:
+        session.add(ModelRow(id=bundle.model_id, feature_space=bundle.manifest.files[SOURCE_FEATURES]))
+        session.flush()
+
+
+def shadow(visit: Visit, model_id: str) -> int:
+    """From now on, and on the kept images that are recent or have a reader's age. Returns how many those are."""
+    node = visit.node
+    scale = store.stored(node.settings, model_id).manifest.scale
+    with node.ledger.writing() as session:
+        lock(session, "models")
+        live = models.in_service(session).live
+        if model_id == live:
+            raise NodeError(f"{model_id} is the live model.")
+        shadows.stop(session)
+        session.get_one(ModelRow, model_id).shadowing = True
+        visit.did(session, "shadowed model", detail=model_id)
+    with node.ledger.reading() as session:
+        kept = ImageRow.spool_name.is_not(None)
+        recent = select(ImageRow.id).join(ResultRow).where(kept, ResultRow.standing == Standing.CURRENT)
+        wanted = {*session.scalars(recent.order_by(ImageRow.id.desc()).limit(SHADOW_BACKLOG))}
+        wanted |= labels(session, scale, kept).keys()
+        answered = select(ShadowRow.image_id).join(ResultRow, ResultRow.image_id == ShadowRow.image_id)
+        answered = answered.where(ResultRow.standing == Standing.CURRENT, ResultRow.sex == ShadowRow.sex)
+        wanted -= {*session.scalars(answered.where(ShadowRow.model_id == model_id, ShadowRow.live_model_id == live))}
+    backlog = sorted(wanted)
+    for start in range(0, len(backlog), 50):  # in short turns, since the listener waits for the same writer
+        with node.ledger.writing(durable=False) as session:
+            shadows.enqueue(session, model_id, backlog[start : start + 50])
+    return len(backlog)
+
+
+def stop_shadow(visit: Visit) -> str:
+    with visit.node.ledger.writing() as session:
+        lock(session, "models")
+        if (model_id := models.in_service(session).shadow) is None:
+            raise NodeError("No model shadows.")
+        shadows.stop(session)
+        visit.did(session, "stopped shadow", detail=model_id)
+    return model_id
+
+
+def promote(visit: Visit, comparison: Comparison, override: str | None = None) -> None:
+    """`override` is the reason for promoting against the evidence, or without any."""
+    override = (override or "").strip()
+    if comparison.objections and not override:
+        raise NoEvidenceError(
+            f'{comparison.new} was not promoted. To promote it all the same, add --override "REASON", which is audited.'
+        )
+    with visit.node.ledger.writing() as session:
+        lock(session, "models")
+        if models.in_service(session).live != comparison.old:
+            raise NodeError("The live model has just changed. Compare again.")
+        shadows.stop(session)
+        session.add(PromotionRow(model_id=comparison.new))
+        detail = f"{comparison.old} to {comparison.new}. {comparison.verdict}"
+        if comparison.objections:
+            visit.did(session, "promoted model by override", detail=f"{detail} Reason: {override}")
+        else:
+            visit.did(session, "promoted model", detail=detail)
+
+
+def previous(node: Node) -> Change:
+    """What a rollback would do."""
+    with node.ledger.reading() as session:
+        standing = models.standing_promotions(session)
+    if len(standing) < 2:
+        raise NodeError("There is no promotion to roll back.")
+    return Change(standing[0].model_id, standing[1].model_id)
+
+
+def roll_back(visit: Visit, change: Change) -> None:
+    with visit.node.ledger.writing() as session:
+        lock(session, "models")
+        standing = models.standing_promotions(session)
+        if [row.model_id for row in standing[:2]] != [change.old, change.new]:
+            raise NodeError("The live model has just changed. See: boneage model list")
+        standing[0].rolled_back_at = now()
+        shadows.stop(session)
+        visit.did(session, "rolled back model", detail=f"{change.old} to {change.new}")

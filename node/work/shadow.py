@@ -1,0 +1,63 @@
+"""Runs the shadow model on one image that has its result already. It stores two numbers, and sends nothing."""
+
+import logging
+from dataclasses import replace
+
+from boneage.inference.assessment import Assessment
+from boneage.inference.assessor import Assessor
+from boneage.inference.radiograph import Radiograph, Sex
+from boneage.inference.reading import read_radiograph
+from boneage.inference.refusal import Reason
+from boneage.node.ledger import results, shadows
+from boneage.node.ledger.shadows import ShadowRow
+from boneage.node.node import Node
+
+log = logging.getLogger(__name__)
+
+_ATTEMPTS = 2
+
+
+def is_due(node: Node, shadow: Assessor | None) -> bool:
+    if shadow is None:
+        return False
+    with node.ledger.reading() as session:
+        return shadows.any_due(session, shadow.model_id)
+
+
+def run_next(node: Node, live: Assessor, shadow: Assessor) -> None:
+    with node.ledger.writing(durable=False) as session:
+        run = shadows.claim(session, shadow.model_id, node.settings.worker.timeout_seconds)
+    if run:
+        answers = _answers(node, run, live, shadow)
+        with node.ledger.writing(durable=False) as session:
+            shadows.finish(session, run, **answers)
+
+
+def _answers(node: Node, run: ShadowRow, live: Assessor, shadow: Assessor) -> dict[str, object]:
+    with node.ledger.reading() as session:
+        if (row := results.standing_result(session, run.image_id)) is None:
+            return {}
+        result, spool_name = results.load(row), row.image.spool_name
+    if not spool_name or not result.sex or (result.refusal and result.refusal.reason is Reason.FAILED):
+        return {}
+    reported = result.assessment
+    same = reported and (reported.model_id, reported.sex) == (live.model_id, result.sex)
+    live_months = reported.bone_age_months if reported and same else None
+    months = None
+    try:
+        if run.attempts <= _ATTEMPTS:  # else workers have died of it, and it counts as giving no age
+            radiograph = read_radiograph(node.spool.path(spool_name), policy=node.policy)
+            if not isinstance(radiograph, Radiograph):
+                return {}
+            live_months = live_months if same else _months(live, radiograph, result.sex)
+            months = _months(shadow, radiograph, result.sex)
+    except FileNotFoundError:  # retention has just removed it
+        return {}
+    except Exception:
+        log.exception("The shadow model failed on image %d", run.image_id)
+    return {"live_model_id": live.model_id, "sex": result.sex.value, "months": months, "live_months": live_months}
+
+
+def _months(assessor: Assessor, radiograph: Radiograph, sex: Sex) -> float | None:
+    (finding,) = assessor.assess_batch([replace(radiograph, sex=sex)])
+    return finding.bone_age_months if isinstance(finding, Assessment) else None
