@@ -99,7 +99,7 @@ class ClientTls(Section):
 class AllowedSender(Section):
     ae_title: AeTitle = Field(description="The sender's calling AE title.")
     addresses: tuple[IPvAnyNetwork, ...] = Field(
-        min_length=1, description='Addresses or ranges that it may call from, such as ["10.1.2.0/24"].'
+        min_length=1, examples=[["10.1.2.0/24"]], description="Addresses or ranges that it may call from."
     )
 
 
@@ -139,7 +139,7 @@ class Destination(Section):
     )
     ae_title: AeTitle | None = Field(default=None, description="The called AE title, for C-STORE.")
     host: str | None = Field(default=None, description="Host name or address, for C-STORE.")
-    port: Port | None = Field(default=None, description="Port, for C-STORE.")
+    port: Port | None = Field(default=None, examples=[104], description="Port, for C-STORE.")
     url: HttpUrl | None = Field(default=None, description="A DICOMweb root, to send by STOW-RS instead.")
     username: str | None = Field(default=None, description="User name for HTTP basic authentication.")
     password: SecretStr | None = Field(default=None, description="Password for HTTP basic authentication.")
@@ -175,7 +175,7 @@ class WorkerSettings(Section):
     model: SitePath | None = Field(default=None, description="A model bundle's folder. By default the shipped bundle.")
     count: int = Field(default=1, ge=1, description="Worker processes that `boneage serve` starts.")
     threads: int | None = Field(
-        default=None, ge=1, description="CPU threads for each worker. By default the engine chooses."
+        default=None, ge=1, examples=[2], description="CPU threads for each worker. By default the engine chooses."
     )
     batch_size: int = Field(
         default=8, ge=1, le=8, description="The most images taken at once. No image waits for a batch."
@@ -353,25 +353,25 @@ def load_settings(path: Path | None) -> Settings:
     except (tomllib.TOMLDecodeError, SettingsError) as error:
         raise ConfigurationError(f"Cannot read {source}: {error}") from None
     except ValidationError as error:
-        raise ConfigurationError("\n  ".join([f"Cannot use {source}:", *_faults(error)])) from None
+        raise ConfigurationError("\n  ".join([f"Cannot use {source}:", *faults(error)])) from None
     finally:
         _config_folder.reset(token)
 
 
-def _faults(error: ValidationError) -> list[str]:
-    faults = []
+def faults(error: ValidationError) -> list[str]:
+    found = []
     for fault in error.errors():
         where = ".".join(str(part) for part in fault["loc"])
         if fault["type"] == "extra_forbidden":
             sections: list[type[BaseModel]] = [Settings, ListenerTls, *Section.__subclasses__()]
             keys = {key for section in sections for key in section.model_fields}
             close = difflib.get_close_matches(str(fault["loc"][-1]).lower(), keys - {fault["loc"][-1]}, n=1)
-            faults.append(f"{where}: no such setting" + (f" (did you mean {close[0]}?)" if close else ""))
+            found.append(f"{where}: no such setting" + (f" (did you mean {close[0]}?)" if close else ""))
         elif where == "destinations" and fault["type"] == "missing":
-            faults.append("destinations: name the PACS in a [[destinations]] section, with ae_title, host and port")
+            found.append("destinations: name the PACS in a [[destinations]] section, with ae_title, host and port")
         elif not (fault["type"] == "too_short" and error.error_count() > 1):  # an echo of its items' own faults
-            faults.append(f"{where}: {fault['msg'].removeprefix('Value error, ')}")
-    return faults
+            found.append(f"{where}: {fault['msg'].removeprefix('Value error, ')}")
+    return found
 
 
 def _reject_misspelt_variables() -> None:

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from boneage.node.node import Node
     from boneage.node.settings import Settings
 
+DEFAULT_CONFIG = Path("boneage.toml")
+
 Config = Annotated[
     Path | None,
     typer.Option(
@@ -20,8 +22,7 @@ Config = Annotated[
 
 
 def config_path(config: Path | None) -> Path | None:
-    default = Path("boneage.toml")
-    return config or (default if default.exists() else None)
+    return config or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None)
 
 
 def read_settings(config: Path | None) -> "Settings":

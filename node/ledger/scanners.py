@@ -1,12 +1,14 @@
 """How each scanner's latest images fared. The work grows with the scanners, and not with the ledger."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from boneage.inference.refusal import Outcome
+from boneage.node.errors import NodeError
 from boneage.node.ledger.tables import LIVE, ImageRow, ResultRow
 from boneage.node.ledger.worklist import UNANSWERED
 
@@ -34,6 +36,17 @@ def names(session: Session) -> list[str]:
     following = select(func.min(ImageRow.scanner)).where(ImageRow.scanner > found.c.name).scalar_subquery()
     found = found.union_all(select(following).where(found.c.name.is_not(None)))
     return list(session.scalars(select(found.c.name).where(found.c.name.is_not(None))))
+
+
+def matching(session: Session, typed: Iterable[str]) -> list[str]:
+    """The one scanner for each whole name or part of a name, in any letter case."""
+    known, found = names(session), []
+    for part in typed:
+        fitting = [part] if part in known else [name for name in known if part.casefold() in name.casefold()]
+        if len(fitting) != 1:
+            raise NodeError(f"{part!r} fits {len(fitting)} scanners. Choose from: {'; '.join(fitting or known)}")
+        found += fitting
+    return found
 
 
 def figures(session: Session) -> list[ScannerFigures]:
