@@ -1,6 +1,7 @@
 """Prometheus metrics. They are read from the ledger at each scrape, so any one process gives the whole node's."""
 
-from collections.abc import Iterator, Mapping
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -9,7 +10,9 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from boneage.node.heartbeat import Role
-from boneage.node.ledger import OUTAGES
+from boneage.node.ledger import OUTAGES, models, scanner_watches
+from boneage.node.ledger.models import InService
+from boneage.node.ledger.scanner_watches import Findings, Flag
 from boneage.node.ledger.tables import LIVE, DeliveryRow, ImageRow, ObjectRow, ResultRow
 from boneage.node.monitoring import judge, status
 from boneage.node.node import Node
@@ -66,6 +69,24 @@ def _from_ledger(node: Node) -> Iterator[Metric]:
                 value = seconds[int(share * len(seconds))]
                 latency.add_sample(latency.name, {"stage": stage, "quantile": str(share)}, value)
     yield latency
+    with node.ledger.reading() as session:
+        serving, watched = models.in_service(session), scanner_watches.findings(session)
+    yield from _of_models_and_scanners(serving, watched)
+
+
+def _of_models_and_scanners(serving: InService, watched: Sequence[Findings]) -> Iterator[Metric]:
+    in_service = GaugeMetricFamily("boneage_model", "The live model, and any that shadows.", labels=["role", "model"])
+    for role, model_id in serving._asdict().items():
+        if model_id:
+            in_service.add_metric([role, model_id], 1)
+    yield in_service
+    flags = GaugeMetricFamily("boneage_scanner_flag", "Whether a scanner needs a look.", labels=["scanner", "flag"])
+    for each, flag in itertools.product(watched, Flag):
+        flags.add_metric([each.scanner, flag], flag in each.flags)
+    yield flags
+    for name in ("distance", "drift", "refusal_rate", "bias_months", "mae_months"):
+        values = {each.scanner: value for each in watched if (value := getattr(each, name)) is not None}
+        yield gauge(f"scanner_{name}", str(Findings.model_fields[name].description), "scanner", values)
 
 
 def gauge(name: str, about: str, label: str, values: Mapping[str, float]) -> Metric:

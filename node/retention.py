@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, delete, exists, func, select
 from sqlalchemy.orm import aliased
 
 from boneage.node.ledger.clock import now
+from boneage.node.ledger.readings import ReadingKind, ReadingRow
 from boneage.node.ledger.tables import (
     IS_IGNORED,
     DeliveryRow,
@@ -62,8 +63,17 @@ def _awaited_or_recent(keep_seconds: float) -> ColumnElement[bool]:
     )
 
 
+def _kept_for_training(settings: Settings) -> ColumnElement[bool]:
+    """A reader's own age makes an image a training example."""
+    return exists().where(
+        ReadingRow.image_id == ImageRow.id,
+        ReadingRow.kind != ReadingKind.ACCEPTED,
+        ReadingRow.created_at > now() - settings.retention.keep_read_days * _DAY,
+    )
+
+
 def _remove_files(node: Node, expired: ColumnElement[bool]) -> int:
-    expired &= (ImageRow.state == JobState.DONE) & ~ImageRow.keep_for_training
+    expired &= (ImageRow.state == JobState.DONE) & ~_kept_for_training(node.settings)
     pictured = select(ResultRow.image_id).join(ResultRow.objects).where(ObjectRow.spool_name.is_not(None))
     with node.ledger.reading() as session:
         found = set(session.scalars(select(ImageRow.id).where(expired, ImageRow.spool_name.is_not(None))))

@@ -172,7 +172,9 @@ class WorkerSettings(Section):
     engine: Annotated[Literal["auto", "tensorrt", "openvino"], AnyCase] = Field(
         default="auto", description='"auto" is TensorRT where it is installed and finds a GPU, else OpenVINO.'
     )
-    model: SitePath | None = Field(default=None, description="A model bundle's folder. By default the shipped bundle.")
+    model: SitePath | None = Field(
+        default=None, description="The bundle that a new ledger starts with. Change it later with `boneage model`."
+    )
     count: int = Field(default=1, ge=1, description="Worker processes that `boneage serve` starts.")
     threads: int | None = Field(
         default=None, ge=1, examples=[2], description="CPU threads for each worker. By default the engine chooses."
@@ -241,6 +243,9 @@ class RetentionSettings(Section):
     )
     keep_days: float = Field(
         default=30, ge=0, description="Other images and their pictures go this long after delivery."
+    )
+    keep_read_days: float = Field(
+        default=365, ge=0, description="An image with a reader's own age is kept this long after it, for training."
     )
 
 

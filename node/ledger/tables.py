@@ -92,7 +92,6 @@ class ImageRow(Base):
     spool_name: Mapped[str | None]
     """None once retention has removed the pixels."""
     size_bytes: Mapped[int] = mapped_column(default=0)
-    keep_for_training: Mapped[bool] = mapped_column(default=False)
 
     sop_class_uid: Mapped[str] = mapped_column(default="")
     sop_instance_uid: Mapped[str] = mapped_column(default="", index=True)

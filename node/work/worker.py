@@ -22,6 +22,7 @@ from boneage.node.lifetime import on_termination
 from boneage.node.logs import describe
 from boneage.node.node import Node
 from boneage.node.reports.forms import warm_up
+from boneage.node.watch import survey
 from boneage.node.work import pipeline, quarantine, shadow
 from boneage.node.work.issue import OvertakenError, wanted_forms
 from boneage.node.work.roster import Roster
@@ -54,6 +55,7 @@ def run_worker(node: Node) -> int:
         heartbeat(node, Role.WORKER, worker.roster.describe, worker.renew),
         repeating(worker.ring, _TIMER_SECONDS, "timer"),
         repeating(worker.roster.follow, _TIMER_SECONDS, "loading of models"),
+        repeating(survey.Watch(node).refresh, survey.INTERVAL_SECONDS, "watch on scanners"),
     ):
         log.info("Working with %s", worker.roster.describe())
         controller.start()
@@ -68,6 +70,7 @@ class Worker:
         warm_up(tuple(wanted_forms(node.settings)))
         self._stopping = threading.Event()
         self._in_hand: Sequence[Job] = ()
+        self._last_failed_id: int | None = None
         self._draining = False
         self._unanswered_since: float | None = None
 
@@ -132,11 +135,8 @@ class Worker:
             if batch[0].image.mishaps < quarantine.SUSPECT_AFTER_MISHAPS:
                 with _watchdog(self._node.settings.worker.timeout_seconds):
                     pipeline.process(self._node, self.assessor, batch)
-            elif (
-                quarantine.try_alone(self._node, self.assessor, batch[0], self._stopping)
-                is quarantine.Verdict.UNDECIDED
-            ):
-                self._release(batch, _OUTAGE_PAUSE_SECONDS)
+            else:
+                self._quarantine(batch[0])
         except (OvertakenError, LeaseLostError):
             self._release(batch)
         except OUTAGES as error:
@@ -145,10 +145,19 @@ class Worker:
             self._release(batch, _OUTAGE_PAUSE_SECONDS, mishap=len(batch) > 1)
         except Exception:
             log.exception("Image %s failed, and will be tried again", numbers)
+            self._last_failed_id = batch[0].id
             sound = self._engine_is_sound()
             self._release(batch, mishap=sound)
             if not sound:
                 self.stop(status=1)
+
+    def _quarantine(self, job: Job) -> None:
+        verdict = quarantine.try_alone(self._node, self.assessor, job, self._stopping)
+        if verdict is quarantine.Verdict.UNDECIDED:
+            self._release([job], _OUTAGE_PAUSE_SECONDS)
+        elif verdict is quarantine.Verdict.PASSED and job.id == self._last_failed_id:
+            log.critical("Image %d failed here and passed in a fresh process, so the worker starts afresh", job.id)
+            self.stop(status=1)
 
     def _engine_is_sound(self) -> bool:
         try:

@@ -21,7 +21,7 @@ from tests.support.servers import Postgres
 
 _NUMBERS = "WITH RECURSIVE numbers(n) AS (SELECT {first} UNION ALL SELECT n + 1 FROM numbers WHERE n < {last}) "
 _ROWS = {
-    "images": "id=n; received_at=n; queued_at=n; finished_at=n; calling_ae='CR'; size_bytes=0; keep_for_training=false;"
+    "images": "id=n; received_at=n; queued_at=n; finished_at=n; calling_ae='CR'; size_bytes=0;"
     " sop_class_uid=''; sop_instance_uid='2.' || n; study_uid='1.' || n; accession_number='A' || n;"
     " patient_id='P' || (n / 3); issuer=''; patient_name='N'; birth_date=''; sex='F'; study_date='2020-01-01';"
     " description=''; scanner='CR'; state='done'; priority=0; send_reports=true; trial=false; due_at=0; attempt=1;"

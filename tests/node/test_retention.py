@@ -1,9 +1,10 @@
 import os
 import time
 
-from sqlalchemy import update
+from sqlalchemy import insert, update
 
 from boneage.node import retention
+from boneage.node.ledger.readings import ReadingKind, ReadingRow
 from boneage.node.ledger.tables import DeliveryRow, ImageRow
 from tests.support.images import radiograph
 
@@ -14,6 +15,7 @@ def grow_older(bench, days):
     earlier = {name: getattr(ImageRow, name) - days * DAY for name in ("received_at", "finished_at")}
     bench.execute(update(ImageRow).values(earlier))
     bench.execute(update(DeliveryRow).values(sent_at=DeliveryRow.sent_at - days * DAY))
+    bench.execute(update(ReadingRow).values(created_at=ReadingRow.created_at - days * DAY))
     retention.sweep(bench.node)
 
 
@@ -34,14 +36,23 @@ def test_ignored_images_go_within_a_day_and_others_after_their_time(bench):
     assert bench.row(hand.id).results[0].bone_age_months
 
 
-def test_undelivered_unassessed_and_training_images_stay(bench, pacs):
-    (kept,) = bench.run(radiograph())
-    bench.execute(update(ImageRow).values(keep_for_training=True))
+def test_image_with_a_readers_own_age_is_kept_for_training(bench):
+    rows = dict(zip(ReadingKind, bench.run(*(radiograph() for _ in ReadingKind)), strict=True))
+    for kind, row in rows.items():
+        reading = {"image_id": row.id, "result_id": row.results[0].id, "reader": "reader", "months": 100}
+        bench.execute(insert(ReadingRow).values(kind=kind, **reading))
+    grow_older(bench, 364)
+    assert [kind for kind, row in rows.items() if bench.row(row.id).spool_name] == ["corrected", "blind"]
+    grow_older(bench, 2)
+    assert files(bench) == 0
+
+
+def test_undelivered_and_unassessed_images_stay(bench, pacs):
     undelivered = bench.receive(radiograph())
     bench.work()
     waiting = bench.receive(radiograph())
     grow_older(bench, 1000)
-    assert all(bench.node.spool.path(bench.row(n).spool_name).exists() for n in (kept.id, undelivered, waiting))
+    assert all(bench.node.spool.path(bench.row(n).spool_name).exists() for n in (undelivered, waiting))
     bench.deliver()
     grow_older(bench, 29)
     assert bench.row(undelivered).spool_name  # its time runs from delivery

@@ -99,6 +99,14 @@ def test_engine_fault_stops_the_worker_and_never_counts_against_the_image(node):
     assert bone_age(node.pacs.wait_for_reports(image)[0]) == expected_age(image)
 
 
+def test_worker_that_fails_what_a_fresh_process_passes_is_replaced(node):
+    (worn_out,) = node.wait(lambda: node.ready(node.children("worker")))
+    (node.data_dir / f"worn-out-{worn_out.pid}").touch()
+    node.send(image := radiograph())
+    assert bone_age(node.pacs.wait_for_reports(image)[0]) == expected_age(image)
+    node.wait(lambda: worn_out not in node.children("worker"))
+
+
 def test_health_means_progress(bench):
     bench.receive(radiograph())
     assert "Jobs are waiting" not in str(monitoring.health(bench.node).problems)

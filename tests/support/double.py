@@ -44,6 +44,8 @@ class DoubleAssessor:
         with (self._folder / "assessed").open("a") as tally:
             tally.write("." * len(radiographs))
         self.prove()
+        if (self._folder / f"worn-out-{os.getpid()}").exists():
+            raise RuntimeError("This process fails every image, though it passes its probe.")
         return [self._assess(radiograph) for radiograph in radiographs]
 
     def _assess(self, radiograph):

@@ -21,7 +21,6 @@ def upgrade() -> None:
         sa.Column("calling_ae", sa.Text(), nullable=False),
         sa.Column("spool_name", sa.Text()),
         sa.Column("size_bytes", WHOLE, nullable=False),
-        sa.Column("keep_for_training", sa.Boolean(), nullable=False),
         sa.Column("sop_class_uid", sa.Text(), nullable=False),
         sa.Column("sop_instance_uid", sa.Text(), nullable=False),
         sa.Column("study_uid", sa.Text(), nullable=False),
