@@ -12,6 +12,8 @@ from boneage.inference.regions import Box
 from boneage.node.reports.canvas import Canvas
 from boneage.node.reports.result import Result
 
+_SMOOTHING = np.exp(-0.5 * (np.arange(-12, 13) / 4) ** 2)
+
 
 @dataclass(frozen=True)
 class _Axis:
@@ -61,7 +63,7 @@ def draw_growth_chart(canvas: Canvas, result: Result, place: Box) -> None:
             canvas.block(place.right - 184, place.top + 3, place.right - 170, place.top + 14, theme.band)
             canvas.text("±2 SD of healthy children", place.right - 164, place.top + 13, 13, theme.muted)
     for months in across.ticks:
-        x, y = float(across(months)), float(up(months))
+        x, y = round(float(across(months))), round(float(up(months)))
         canvas.block(x, up.end, x + 1, up.start, theme.grid)
         canvas.block(across.start, y, across.end, y + 1, theme.grid)
         canvas.text(f"{months / 12:g}", x, up.start + 17, 12, theme.muted, "centre")
@@ -83,8 +85,9 @@ def draw_growth_chart(canvas: Canvas, result: Result, place: Box) -> None:
 def draw_distribution(canvas: Canvas, estimate: Assessment, place: Box) -> None:
     """The network's weights, over the calibrated interval that the report gives."""
     theme = canvas.theme
-    weights = np.array(estimate.distribution)
-    bulk = np.searchsorted(np.cumsum(weights), np.array([0.02, 0.98]) * weights.sum())
+    # Readers label at the atlas's ages, so the raw weights are a comb.
+    weights = np.convolve(estimate.distribution, _SMOOTHING)[len(_SMOOTHING) // 2 :][: len(estimate.distribution)]
+    bulk = np.searchsorted(np.cumsum(weights), np.array([0.1, 0.9]) * weights.sum())
     extent = [*bulk, *estimate.interval_months]
     across = _Axis.around(min(extent), max(extent), place.left + 4, place.right - 6)
     floor, ceiling = place.bottom - 38, place.top + 28

@@ -95,6 +95,8 @@ def _as_bytes(pixels: NDArray, zoom: float) -> NDArray:
     while zoom < 0.6 and min(pixels.shape) >= 2:
         even = pixels[: pixels.shape[0] // 2 * 2, : pixels.shape[1] // 2 * 2]
         pixels, zoom = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), zoom * 2
-    black, white = np.percentile(pixels[::6, ::6], (1, 99.7))
+    sample = pixels[::6, ::6]
+    exposed = sample[sample > sample.min()]  # without the black that fills a collimated or turned image
+    black, white = np.percentile(exposed if exposed.size and np.ptp(exposed) else sample, (1, 99.7))
     gain = 255 / max(white - black, 1)
     return cv2.addWeighted(pixels, gain, pixels, 0, -black * gain, dtype=cv2.CV_8U)

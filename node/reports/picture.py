@@ -80,7 +80,7 @@ def _draw_figures(canvas: Canvas, result: Result) -> int:
     pitch = (_RIGHT - _LEFT) / 3
     for index, (label, value) in enumerate(figures):
         x, y = _LEFT + pitch * (index % 3), 166 + 52 * (index // 3)
-        size = next((size for size in range(18, 12, -1) if text_width(value, size) <= pitch - 10), 12)
+        size = next((size for size in range(18, 12, -1) if text_width(value, size) <= pitch - 18), 12)
         canvas.text(label, x, y, 13, DARK.muted)
         canvas.text(value, x, y + 22, size, DARK.text)
     bottom = 154 + 52 * -(-len(figures) // 3)

@@ -68,7 +68,7 @@ def test_the_hand_is_turned_upright_and_never_mirrored(degrees):
     angle = np.radians(degrees)
     clockwise = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     wrist, finger, thumb = np.array([(0, 400), (0, -400), (400, 0)]) @ clockwise.T + 1000
-    pixels = np.zeros((1000, 1000), np.uint8)
+    pixels = np.random.default_rng(0).integers(0, 3, (1000, 1000), dtype=np.uint8)
     for centre, level in ((wrist, 80), (finger, 160), (thumb, 240)):
         cv2.circle(pixels, np.int32(centre / 2), 50, level, -1)
     regions = Regions(Box(400, 400, 1600, 1600), *(Box(*centre - 100, *centre + 100) for centre in (wrist, finger)))
