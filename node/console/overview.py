@@ -10,7 +10,8 @@ from boneage.node.console.errors import NotFoundError
 from boneage.node.console.studies import moment
 from boneage.node.console.visit import Visit
 from boneage.node.ledger import notices as stored_notices
-from boneage.node.ledger import scanners
+from boneage.node.ledger import scanner_watches, scanners
+from boneage.node.ledger.scanner_watches import Findings
 from boneage.node.ledger.scanners import ScannerFigures
 from boneage.node.ledger.tables import IS_PENDING, DeliveryRow, NoticeRow
 from boneage.node.monitoring import Backlog
@@ -37,6 +38,7 @@ class Overview(BaseModel):
     processes: list[Process]
     destinations: list[Destination]
     scanners: list[ScannerFigures] = Field(description=f"Over each one's latest {scanners.LATEST_IMAGES} images.")
+    watch: list[Findings] = Field(description="How the model fares on each scanner, as of the last minute.")
 
 
 class Notice(BaseModel):
@@ -66,6 +68,7 @@ def overview(visit: Visit) -> Overview:
                 for name, owed in status.undelivered.items()
             ],
             scanners=scanners.figures(session),
+            watch=scanner_watches.findings(session),
         )
 
 

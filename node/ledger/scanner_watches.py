@@ -21,12 +21,12 @@ class Flag(StrEnum):
 class Findings(BaseModel):
     scanner: str
     hands: int = Field(description="The latest assessed hands, over which the distances are taken.")
-    distance: float | None = Field(description="From the training data, for hands of the same ages and sexes.")
-    drift: float | None = Field(description="From this scanner's own earlier hands.")
-    refusal_rate: float | None
+    distance: float | None = Field(description="Distance from the training data, for hands of the same ages and sexes.")
+    drift: float | None = Field(description="Distance from this scanner's own earlier hands.")
+    refusal_rate: float = Field(description="The share of its latest hand images that the model refused.")
     readings: int = Field(description="Readers' own ages of images that the live model assessed.")
     bias_months: float | None = Field(description="The model's age minus the reader's.")
-    mae_months: float | None
+    mae_months: float | None = Field(description="The mean absolute difference between model and reader.")
     flags: dict[Flag, str] = Field(description="Each with what was seen, and what to do.")
 
 

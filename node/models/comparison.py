@@ -1,5 +1,6 @@
 """The live model against a candidate, on the images that the candidate has shadowed."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -21,7 +22,7 @@ FEWEST_CHILDREN = 20
 _FEWEST_BLIND_CHILDREN = 10
 _MOST_NEWLY_REFUSED = 0.05
 LARGE_SHIFT_MONTHS = 6
-_AGE_BANDS = {"under 6 years": 72, "6 to 9 years": 120, "10 to 13 years": 168, "14 years and over": float("inf")}
+_AGE_BANDS = {"under 6 years": 72, "6 to 9 years": 120, "10 to 13 years": 168, "14 years and over": math.inf}
 
 
 class Pair(NamedTuple):
@@ -161,7 +162,7 @@ def _shift(group: str, pairs: list[Pair]) -> Shift:
         images=len(pairs),
         mean_months=mean((pair.child, pair.new - pair.old) for pair in pairs),
         large=sum(abs(move) > LARGE_SHIFT_MONTHS for move in moves),
-        largest_months=round(max(moves, key=abs), 1),
+        largest_months=round(max(moves, key=math.fabs), 1),
     )
 
 

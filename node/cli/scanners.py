@@ -1,0 +1,58 @@
+"""`boneage scanners`"""
+
+import json
+from typing import Annotated
+
+import typer
+
+from boneage.node.cli._options import Config, administer
+from boneage.node.cli._tables import print_table
+from boneage.node.cli._text import plain
+
+
+def scanners(
+    accept: Annotated[
+        str | None,
+        typer.Option(metavar="SCANNER", help="Take its latest images as normal, once you have checked its results."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    config: Config = None,
+) -> None:
+    """Show each scanner's distance from the training data, drift, refusals and disagreement with readers."""
+    from boneage.node.ledger import scanner_watches
+    from boneage.node.ledger.scanners import matching
+    from boneage.node.watch import survey
+
+    visit = administer(config)
+    survey.Watch(visit.node).refresh()
+    if accept is not None:
+        with visit.node.ledger.reading() as session:
+            (name,) = matching(session, [accept])
+        survey.accept(visit, name)
+        survey.Watch(visit.node).refresh()
+    with visit.node.ledger.reading() as session:
+        found = scanner_watches.findings(session)
+    if as_json:
+        print(json.dumps([each.model_dump(mode="json") for each in found]))
+        return
+    if not found:
+        print("No scanner has sent a hand yet.")
+        return
+    print_table(
+        ("Scanner", "Hands", "Distance", "Drift", "Refused", "Readings", "Bias", "MAE"),
+        (
+            (
+                *(each.scanner, each.hands, _shown(each.distance, ".2f"), _shown(each.drift, ".2f")),
+                *(f"{each.refusal_rate:.0%}", each.readings),
+                *(_shown(each.bias_months, "+.1f"), _shown(each.mae_months, ".1f")),
+            )
+            for each in found
+        ),
+    )
+    for each in found:
+        for flag, advice in each.flags.items():
+            print(f"\n{plain(each.scanner)}: {flag.upper()}\n  {advice}")
+
+
+def _shown(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)

@@ -1,0 +1,53 @@
+"""When a scanner's figures call for somebody to look. docs/models.md says how the limits were chosen."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from boneage.node.ledger.scanner_watches import Flag
+from boneage.node.models.statistics import Mean
+
+FEWEST_HANDS = 30
+LATEST_HANDS = 50
+BASELINE_HANDS = 100
+DISTANCE_LIMIT = 0.18
+DRIFT_LIMIT = 0.20
+
+_REFUSAL_LIMIT = 0.05
+_BIAS_LIMIT_MONTHS = 3
+_BLIND_ERROR_LIMIT_MONTHS = 10
+
+Raised = Iterator[tuple[Flag, str]]
+
+
+def on_looks(hands: int, distance: float | None, drift: float | None, accepted: bool) -> Raised:
+    if hands < FEWEST_HANDS:
+        yield Flag.NEW, f"It has sent {hands} of the {FEWEST_HANDS} hands needed to judge it. Check its first results."
+    if distance is not None and distance > DISTANCE_LIMIT and not accepted:
+        yield (
+            Flag.UNFAMILIAR,
+            "Its images are unlike the model's training data. Read some blind, and consider adapting.",
+        )
+    if drift is not None and drift > DRIFT_LIMIT:
+        yield Flag.DRIFTING, "Its images have changed. Ask whether it was serviced or reset, and read some blind."
+
+
+def on_refusals(refused: int, images: int) -> Raised:
+    # The lower end of Wilson's interval, so that chance among few images raises nothing.
+    z = 2.58
+    if images and (refused + z**2 / 2 - z * math.sqrt(refused * (1 - refused / images) + z**2 / 4)) > (
+        _REFUSAL_LIMIT * (images + z**2)
+    ):
+        yield Flag.REFUSALS, f"{refused} of its latest {images} hand images were refused. See their reasons."
+
+
+def on_readings(bias: Mean | None, blind_error: Mean | None) -> Raised:
+    """The size of the error is judged blind only, since readers correct just the ages that are far off."""
+    if bias and _beyond(bias.interval, _BIAS_LIMIT_MONTHS):
+        side = "above" if bias.value > 0 else "below"
+        yield Flag.DISAGREEMENT, f"The model reads {abs(bias.value):.0f} months {side} readers. Consider adapting."
+    elif blind_error and _beyond(blind_error.interval, _BLIND_ERROR_LIMIT_MONTHS):
+        yield Flag.DISAGREEMENT, f"The model is {blind_error.value:.0f} months from blind readers, on average."
+
+
+def _beyond(interval: Sequence[float] | None, limit: float) -> bool:
+    return interval is not None and (interval[0] > limit or interval[1] < -limit)
