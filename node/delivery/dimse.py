@@ -63,12 +63,12 @@ def associate(calling_ae: str, peer: Destination, contexts: list[PresentationCon
         if peer.tls:
             name = peer.tls.server_name or peer.host
             connection = client_context(peer.tls).wrap_socket(connection, server_hostname=name)
-        address = connection.getpeername()[0]
+        address, ours = connection.getpeername()[0], (connection.getsockname()[0], 0)
     except OSError as error:
         cause = getattr(error, "verify_message", None) or error.strerror or error
         raise UnreachableError(f"Cannot connect to {where}: {cause}. Check its host, port and TLS settings.") from None
     ae.connection = connection
-    association = ae.associate(address, peer.port, contexts, peer.ae_title, MAX_PDU_BYTES, **options)
+    association = ae.associate(address, peer.port, contexts, peer.ae_title, MAX_PDU_BYTES, bind_address=ours, **options)
     if association.is_established or association.rejected_contexts:
         return association
     connection.close()

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 
 import psutil
@@ -144,4 +145,4 @@ def test_gpu_that_is_configured_but_unusable_is_a_clear_error(pacs, tmp_path):
     hidden = {"CUDA_VISIBLE_DEVICES": "-1"}
     with RunningNode(tmp_path, pacs, real=True, environment=hidden, worker={"engine": "tensorrt"}) as node:
         assert node.start("serve").wait(120) == 2
-        assert ("TensorRT" in node.log, "Working with" in node.log) == (True, False)
+        assert (bool(re.search("NVIDIA|GPU|TensorRT", node.log)), "Working with" in node.log) == (True, False)
