@@ -32,7 +32,7 @@ from boneage.node.supervisor import supervise
 _PATIENCE_SECONDS = 900  # a first TensorRT build takes minutes
 _CONFIG = """\
 log_level = "warning"
-listener.port = {listener}
+listener = {{ port = {listener}, min_free_mb = 0 }}
 console = {{ enabled = {console}, port = {console_port} }}
 reports.refusal_delay_seconds = 0
 destinations = [{{ ae_title = "PACS", host = "127.0.0.1", port = {pacs} }}]
@@ -43,6 +43,11 @@ def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @dataclass
@@ -68,8 +73,9 @@ class Tour:
             return
         forms = " and ".join("an SR" if row.form is Form.SR else f"a {row.form}" for row in arrived)
         print(f"  The PACS got {forms} in the same study, within {time.perf_counter() - started:.2f} s. The SR says:\n")
-        for line in content_lines(self.pacs.read(arrived[0].sop_instance_uid)):
-            print(textwrap.fill(line, 110, initial_indent="    ", subsequent_indent="      "))
+        for depth, line in content_lines(self.pacs.read(arrived[0].sop_instance_uid)):
+            indent = "    " * (depth + 1)
+            print(textwrap.fill(line, 100, initial_indent=indent, subsequent_indent=f"{indent}  "))
         if out:
             self._save(image.id, arrived, out)
 
@@ -110,8 +116,8 @@ class Tour:
             print(f"  Saved {path}")
 
 
-def content_lines(item: Dataset) -> Iterator[str]:
-    """An SR's numbers, words and codes, without the bookkeeping of observers and tracking."""
+def content_lines(item: Dataset, depth: int = 0) -> Iterator[tuple[int, str]]:
+    """An SR's numbers with what qualifies them, and its words. Observers, tracking and regions are left out."""
     for child in item.get("ContentSequence", ()):
         if child.RelationshipType == "HAS OBS CONTEXT" or "ConceptNameCodeSequence" not in child:
             continue
@@ -119,12 +125,12 @@ def content_lines(item: Dataset) -> Iterator[str]:
         if child.ValueType == "NUM":
             measured = child.MeasuredValueSequence[0]
             unit = measured.MeasurementUnitsCodeSequence[0].CodeValue
-            yield f"{name}: {float(measured.NumericValue):g} {'' if unit == '1' else unit}".strip()
+            yield depth, f"{name}: {float(measured.NumericValue):g} {'' if unit == '1' else unit}".strip()
         elif child.ValueType == "TEXT":
-            yield f"{name}: {child.TextValue}"
-        elif child.ValueType == "CODE" and item.get("RelationshipType"):
-            yield f"{name}: {child.ConceptCodeSequence[0].CodeMeaning}"
-        yield from content_lines(child)
+            yield depth, f"{name}: {child.TextValue}"
+        elif child.ValueType == "CODE" and depth:
+            yield depth, f"{name}: {child.ConceptCodeSequence[0].CodeMeaning}"
+        yield from content_lines(child, depth + (child.ValueType == "NUM"))
 
 
 @contextmanager
@@ -147,7 +153,7 @@ def tour(folder: Path, with_console: bool, stopping: threading.Event) -> Iterato
                 time.sleep(0.03)
 
         try:
-            wait(lambda: health(node).ok)
+            wait(lambda: health(node).ok and (not with_console or is_listening(settings.console.port)))
             yield Tour(folder, node, pacs, wait)
         finally:
             stopping.set()

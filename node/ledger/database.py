@@ -29,6 +29,8 @@ class LedgerError(NodeError):
 class LedgerUnreachableError(LedgerError):
     """The database does not answer just now."""
 
+    exit_status = 75  # EX_TEMPFAIL: worth a restart, unlike a fault in the configuration
+
 
 OUTAGES = (OSError, OperationalError, InterfaceError, PoolTimeoutError, LedgerUnreachableError)
 """What a database that is down, or a disk that is full, raises. None of it is an image's fault."""
@@ -48,6 +50,7 @@ class Ledger:
         from boneage.node.ledger.schema import bring_up_to_date
 
         try:
+            _refuse_root(settings)
             settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             ledger = cls(ledger_url(settings))
             if ledger.embedded:
@@ -103,6 +106,14 @@ def lock(session: Session, key: str) -> None:
     """Until this writing transaction ends, any other that locks the same key waits."""
     if session.get_bind().dialect.name == "postgresql":  # a SQLite writer is alone already
         session.execute(select(func.pg_advisory_xact_lock(zlib.crc32(key.encode()))))
+
+
+def _refuse_root(settings: Settings) -> None:
+    """Whatever root wrote into another user's node would be unreadable to that node."""
+    if os.geteuid() == 0 and settings.spool_dir.exists() and (owner := settings.spool_dir.stat().st_uid):
+        raise LedgerError(
+            f"{settings.data_dir} is another user's. Run this as that user: sudo -u '#{owner}' boneage ..."
+        )
 
 
 def ledger_url(settings: Settings) -> URL:

@@ -38,7 +38,6 @@ class Case:
     fingerprint: bytes | None = None
     lineage: Lineage = field(default_factory=Lineage)
     amendments: Sequence[Amendment] = ()
-    earlier: Sequence[Result] = ()
     needs_result: bool = True
     """False where only pictures are left to draw."""
 
@@ -48,7 +47,8 @@ class Case:
 
 
 def process(node: Node, assessor: Assessor, batch: Sequence[Job]) -> None:
-    cases = [open_case(node, job) for job in batch]
+    # By date, so that a prior study which came along with today's is in today's report.
+    cases = [open_case(node, job) for job in sorted(batch, key=lambda job: job.image.study_date)]
     wanted = [case for case in cases if case.needs_result and not case.lineage.repeats_id]
     radiographs = [case.radiograph for case in wanted if case.radiograph]
     with _timed("assess", *(case.job for case in wanted if case.radiograph)):
@@ -82,8 +82,6 @@ def open_case(node: Node, job: Job, instead_of_pixels: Refusal | None = None) ->
         else:
             case.lineage = trace(session, row, case.fingerprint)
             case.amendments = surviving_amendments(case.lineage.predecessor, case.header)
-        if case.needs_result:
-            case.earlier = results.history(session, row.patient_id, row.study_date)
     if radiograph := case.radiograph:
         stated_sex = Sex(row.sex) if row.sex in Sex.__members__.values() else None
         case.image = replace(radiograph, sex=Facts(stated_sex, None).after(case.amendments).sex)
@@ -99,9 +97,10 @@ def conclude(node: Node, case: Case, finding: Assessment | Refusal) -> None:
     prepared = None
     if finding.outcome is not Outcome.IGNORED:
         named = lineage.predecessor if lineage.predecessor_sent else None
-        result = Result.compose(case.header, finding, case.earlier, named, case.amendments, node.sd_table)
-        if named:
-            with node.ledger.reading() as session:
+        with node.ledger.reading() as session:
+            earlier = results.history(session, row.patient_id, row.study_date)
+            result = Result.compose(case.header, finding, earlier, named, case.amendments, node.sd_table)
+            if named:
                 result = naming_what_arrived(session, result, lineage.superseded_ids[-1])
         prepared = issue.prepare(
             node.settings, row, result, finding.features if isinstance(finding, Assessment) else ()

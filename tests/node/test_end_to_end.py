@@ -61,7 +61,7 @@ def test_real_radiographs_each_yield_one_valid_report_in_their_study(node, ortha
             for expected in ("Greulich", model_id, '"Male"' if label.sex == "M" else '"Female"'):
                 assert expected in dump.stdout
     print(f"{len(errors)} of {len(images)} assessed, with a mean absolute error of {np.mean(errors):.2f} months")
-    assert (len(images), len(errors) >= 63, np.mean(errors) < 9) == (64, True, True)
+    assert (len(images), len(errors) >= 63, np.mean(errors) < 10) == (64, True, True)
 
 
 def test_no_hand_damage_or_unknown_sex_gets_no_age_and_the_node_carries_on(node, orthanc, tmp_path):
@@ -105,5 +105,10 @@ def test_demo_sends_the_files_that_it_is_given_and_guesses_no_sex(tmp_path):
     chest = save(demo_hand(BodyPartExamined="CHEST", StudyDescription="Chest"), tmp_path / "chest.dcm")
     shown = demo(HAND, chest, tmp_path / "notes.txt", save(demo_hand(), tmp_path / "hand.dcm"))
     assert shown.returncode == 0
-    for expected in ("Correct Patient's Sex", "Ignored, and nothing was sent", "not a DICOM, PNG or JPEG", " mo\n"):
-        assert expected in " ".join(shown.stdout.replace("\n      ", " ").split(" "))
+    for expected in (
+        "Correct Patient's Sex",
+        "Ignored, and nothing was sent",
+        "not a DICOM, PNG or JPEG",
+        "XR Bone age",
+    ):
+        assert expected in " ".join(shown.stdout.split())

@@ -1,4 +1,5 @@
 import importlib
+import os
 import pkgutil
 from concurrent.futures import ThreadPoolExecutor
 
@@ -39,6 +40,14 @@ def test_wrong_database_address_is_named_without_its_password(pacs, postgres, tm
     with pytest.raises(LedgerError, match="does not exist") as caught:
         Ledger.open(load_settings(write_config(tmp_path, pacs, ledger={"url": url})))
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_root_is_kept_out_of_another_users_node(make_bench, pacs):
+    settings = make_bench(pacs).node.settings
+    os.chown(settings.spool_dir, 4321, -1)
+    with pytest.raises(LedgerError, match="sudo -u '#4321'"):
+        Ledger.open(settings)
 
 
 def test_commit_that_answers_a_sender_is_synchronous(bench):

@@ -173,6 +173,13 @@ def test_each_hand_of_a_study_gets_a_report_and_the_study_counts_once_in_a_trend
         assert len(results.load(results.standing_result(session, later.id)).earlier) == 1
 
 
+def test_prior_study_that_comes_along_with_todays_is_in_todays_report(bench, pacs):
+    today = radiograph()
+    bench.receive(today)
+    bench.run(radiograph(PatientID=today.PatientID, StudyDate="20240101"))
+    assert "2024-01-01" in words(pacs.reports(today)[0])
+
+
 def test_no_refusal_goes_to_a_study_that_has_an_age(pacs, ledger_settings, make_bench):
     bench = make_bench(pacs, ledger=ledger_settings, reports={"refusal_delay_seconds": 3600})
     hand = radiograph()
