@@ -37,7 +37,9 @@ def cut_out(radiograph: Radiograph, regions: Regions) -> Pixels:
     small = cv2.resize(crop.astype(np.float32), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
     frame = HandFrame((frame.x - left) * zoom, (frame.y - top) * zoom, _WORKING_REACH_PX, frame.turn_degrees)
     unlettered = cv2.morphologyEx(small, cv2.MORPH_OPEN, _disc(_THICKEST_STROKE))
-    hand = _silhouette(small, unlettered, frame)
+    # Fine print would fade in shrinking.
+    whitest = cv2.dilate(crop, np.ones((int(1 / zoom) + 1,) * 2, np.uint8)).astype(np.float32)
+    hand = _silhouette(cv2.resize(whitest, small.shape[::-1], interpolation=cv2.INTER_NEAREST), unlettered, frame)
 
     size = crop.shape[::-1]
     share = cv2.resize(cv2.blur(hand.astype(np.float32), (3, 3)), size)
@@ -63,6 +65,7 @@ def _silhouette(grey: NDArray[Any], unlettered: NDArray[Any], frame: HandFrame) 
     hand = np.isin(parts, np.unique(parts[axis])).astype(np.uint8)
     # No bone is both as thin and as white as a letter.
     strokes = (grey - unlettered > contrast) & (grey > np.percentile(grey[axis], 99) + 0.5 * contrast)
+    strokes &= cv2.boxFilter(strokes.astype(np.uint8), -1, (5, 5), normalize=False) > 4  # not a speck of dust
     return cv2.dilate(hand, _disc(2 * _HALO)) > cv2.dilate(strokes.astype(np.uint8), _disc(2 * _HALO))
 
 

@@ -1,0 +1,19 @@
+#!/bin/sh
+# Fills a folder with all that an installation needs. Run it with internet access, on the same kind of machine and
+# the same minor version of Python as the target.
+set -eu
+out=${1:?Usage: wheels.sh FOLDER [cpu|gpu]}
+deploy=$(cd "$(dirname "$0")" && pwd)
+lock=$deploy/requirements/${2:-cpu}.txt
+[ -f "$lock" ] || { echo "Choose cpu or gpu." >&2; exit 2; }
+
+mkdir "$out"
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+# From a copy, since setuptools would pack whatever an earlier build left behind.
+(cd "$deploy/.." && cp -R inference node training LICENSE README.md pyproject.toml "$scratch")
+"${PYTHON:-python3}" -m venv "$scratch/tools"
+"$scratch/tools/bin/pip" wheel --quiet --no-deps --wheel-dir "$out" --requirement "$lock" "$scratch"
+cp "$deploy/install.sh" "$out"
+(cd "$out" && sha256sum -- *.whl >SHA256SUMS)
+echo "Wrote $out. On the target: $out/install.sh /opt/boneage"

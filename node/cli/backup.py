@@ -1,0 +1,18 @@
+"""`boneage backup`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from boneage.node.cli._options import Config, administer
+
+
+def backup(out: Annotated[Path, typer.Argument(help="A new folder.")], config: Config = None) -> None:
+    """Copy the ledger, the kept images and the models, as of one moment. The node may be running."""
+    from boneage.node.backup import back_up
+
+    visit = administer(config)
+    print(f"Backed up to {out}: {back_up(visit.node, out)}. It holds patient data, and not the configuration.")
+    with visit.node.ledger.writing() as session:
+        visit.did(session, "backed up", detail=str(out))
