@@ -34,6 +34,6 @@ class Assessment:
     hands_seen: int = 1
     """With more than one, `regions` outline the one that was assessed."""
     distribution: tuple[float, ...] = field(default=(), repr=False)
-    """The network's weight on each month of age from 0. Its spread is not calibrated."""
+    """The network's weight on each month of age from 0, centred on the estimate. Its spread is not calibrated."""
     features: tuple[float, ...] = field(default=(), repr=False, compare=False)
     """The backbone's view of the hand, comparable with the bundle's source features."""

@@ -34,7 +34,7 @@ _MESSAGES = {
 
 
 class Assessor:
-    """Loads a bundle, by default the shipped one, and proves its engines. Use one from one thread at a time."""
+    """Loads a bundle, by default the shipped one, and proves its engines. Threads may share one."""
 
     def __init__(
         self,
@@ -127,7 +127,7 @@ class Assessor:
             mature=months >= end_months,
             below_validated_range=months < limits.youngest_months,
             hands_seen=sighting.hands_seen,
-            distribution=tuple(estimate.distribution.astype(np.float64).round(5).tolist()),
+            distribution=estimate.distribution_about(months),
             features=tuple(estimate.features.tolist()),
         )
 

@@ -23,6 +23,13 @@ class Estimate(NamedTuple):
     """From 0 to 1: that this is a whole, flat hand, sharp enough to read."""
     distribution: NDArray[np.float32]
 
+    def distribution_about(self, months: float) -> tuple[float, ...]:
+        """The softmax, moved so that its median is this age: the last unit and calibration shift the bins' meaning."""
+        bins = np.arange(len(self.distribution))
+        median = np.interp(0.5, np.cumsum(self.distribution) - self.distribution / 2, bins)
+        moved = np.interp(bins + median - months, bins, self.distribution, left=0, right=0)
+        return tuple((moved / (moved.sum() or 1)).round(5).tolist())
+
 
 def estimate(
     engine: "Engine", crops: Sequence[NDArray[np.float32]], sexes: Sequence[Sex], mirror_average: bool

@@ -24,7 +24,8 @@ class Preprocessing(Section):
     width_px: int = Field(320, ge=32)
     detail_px: int = Field(200, gt=0)
     """A sharper hand is shrunk to this many pixels from carpus to middle finger, since blur reads as age."""
-    mirror_average: bool = True
+    mirror_average: bool = False
+    """Also read the mirror image, at twice the cost."""
 
 
 class Architecture(Section):
@@ -54,8 +55,10 @@ class Limits(Section):
     whole_score: float = 0.5
     coarsest_px: int = 55
     """The fewest source pixels from carpus to middle finger that still show the epiphyses."""
-    youngest_months: float = 12
-    mature_months: dict[Sex, float] = {Sex.FEMALE: 204, Sex.MALE: 216}
+    youngest_months: float = 24
+    """Below this there were too few hands to validate the model."""
+    mature_months: dict[Sex, float] = {Sex.FEMALE: 192, Sex.MALE: 210}
+    """The end of the scale: from here on, adults' hands and the oldest children's read alike."""
 
 
 class Provenance(Section):

@@ -37,9 +37,12 @@ class Cbam(nn.Module):
         nn.init.zeros_(self.spatial.weight)
 
     def forward(self, x: Tensor) -> Tensor:
-        pooled = self.squeeze(x.mean((2, 3), keepdim=True)).relu() + self.squeeze(x.amax((2, 3), keepdim=True)).relu()
+        # The same value either way: amax is the faster graph, but its gradient is NaN when compiled in bfloat16.
+        peak = x.max(3, keepdim=True)[0].max(2, keepdim=True)[0] if self.training else x.amax((2, 3), keepdim=True)
+        pooled = self.squeeze(x.mean((2, 3), keepdim=True)).relu() + self.squeeze(peak).relu()
         x = x * (2 * self.excite(pooled).sigmoid())
-        return x * (2 * self.spatial(torch.cat([x.mean(1, keepdim=True), x.amax(1, keepdim=True)], 1)).sigmoid())
+        across = torch.cat([x.mean(1, keepdim=True), x.max(1, keepdim=True)[0]], 1)
+        return x * (2 * self.spatial(across).sigmoid())
 
 
 class Head(nn.Module):

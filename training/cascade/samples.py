@@ -100,5 +100,5 @@ def _spoilt(picture: Picture, frame: HandFrame, random: Generator) -> tuple[Pict
 
 def _cover(picture: Picture, frame: HandFrame, outward: tuple[int, int], distance: float, random: Generator) -> None:
     direction = frame.to_pixels(outward + random.normal(0, 0.06, 2)) - (frame.x, frame.y)
-    point = np.multiply(outward, distance) + (0, -0.5 * abs(outward[0]))
+    point = (outward[0] * distance, outward[1] * distance - 0.5 * abs(outward[0]))
     looks.cover_beyond(picture, frame.to_pixels(point), direction, looks.border_level(picture, random))

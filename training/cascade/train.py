@@ -54,10 +54,13 @@ def _train(
     network = _untrained(recipe, samples.preprocessing, download=not weights.exists())
     teach: Any = teacher and teacher.to(device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
 
+    if teach is not None and recipe.schedule.compile:
+        teach = torch.compile(teach)
+
     def objective(forward: Callable[..., Any], batch: Batch) -> Tensor:
         crops = batch["crops"].float().contiguous(memory_format=torch.channels_last)
         target = batch["months"]
-        if teach:
+        if teach is not None:
             with torch.no_grad():
                 target = torch.lerp(target, teach(crops, batch["male"])[1].months, teacher_weight)
         return cascade_loss(forward(crops, batch["male"])[1], batch, target, recipe.loss)

@@ -36,7 +36,7 @@ class Marks:
         return outlines.from_points(*(np.multiply(self.fractions[name], (columns, rows)) for name in _POINTS))
 
     def regions(self, rows: int, columns: int) -> Regions:
-        return Regions(*(outlines.bounds(outline, rows, columns) for outline in self.outlines(rows, columns)))
+        return outlines.bounds(self.outlines(rows, columns), rows, columns)
 
 
 def read_regions(path: Path, images: Path) -> dict[Path, Marks]:

@@ -38,6 +38,7 @@ def from_boxes(regions: Regions) -> Outlines:
     return np.stack([_CIRCLE * np.subtract(box[2:], box[:2]) / 2 + box.centre for box in regions.boxes])
 
 
-def bounds(outline: NDArray[np.float64], rows: int, columns: int) -> Box:
-    inside = np.clip(outline, 0, (columns, rows))
-    return Box(*inside.min(axis=0).tolist(), *inside.max(axis=0).tolist())
+def bounds(outlines: Outlines, rows: int, columns: int) -> Regions:
+    """The box about each outline, within an image of this size."""
+    inside = np.clip(outlines, 0, (columns, rows))
+    return Regions(*(Box(*edges) for edges in np.hstack([inside.min(axis=1), inside.max(axis=1)]).tolist()))

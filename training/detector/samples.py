@@ -97,10 +97,11 @@ def _plate(source: Outlined, rows: int, columns: int, random: Generator) -> tupl
     level = random.choice([float(np.median(small[:4])), looks.border_level(small, random)])
     plate = cv2.warpAffine(small, matrix, (columns, rows), borderValue=level)
     boxes = []
-    for region, outline in enumerate(() if source.outlines is None else source.outlines):
+    if source.outlines is not None:
         # What the source's own edge hides was already hidden from whoever labelled it.
-        placed = np.clip(outline, 0, extent) @ turn.T * scale + shift
-        box = bounds(placed, rows, columns)
-        if (box.right - box.left) * (box.bottom - box.top) >= _LEAST_SEEN[region] * np.ptp(placed, axis=0).prod():
-            boxes.append((region, *box))
+        placed = np.clip(source.outlines, 0, extent) @ turn.T * scale + shift
+        for region, box in enumerate(bounds(placed, rows, columns).boxes):
+            whole_area = np.ptp(placed[region], axis=0).prod()
+            if (box.right - box.left) * (box.bottom - box.top) >= _LEAST_SEEN[region] * whole_area:
+                boxes.append((region, *box))
     return plate, np.array(boxes).reshape(-1, 5)
