@@ -89,7 +89,7 @@ def draw_distribution(canvas: Canvas, estimate: Assessment, place: Box) -> None:
     weights = np.convolve(estimate.distribution, _SMOOTHING)[len(_SMOOTHING) // 2 :][: len(estimate.distribution)]
     bulk = np.searchsorted(np.cumsum(weights), np.array([0.1, 0.9]) * weights.sum())
     extent = [*bulk, *estimate.interval_months]
-    across = _Axis.around(min(extent), max(extent), place.left + 4, place.right - 6)
+    across = _Axis.around(min(extent), max(extent), place.left + 8, place.right - 6)
     floor, ceiling = place.bottom - 38, place.top + 28
 
     canvas.text("Model's weight on each age", place.left, place.top + 13, 13, theme.muted)

@@ -8,7 +8,7 @@ from reportlab.lib.colors import Color
 from reportlab.lib.pagesizes import A4
 from reportlab.lib.styles import ParagraphStyle
 from reportlab.pdfgen.canvas import Canvas as Page
-from reportlab.platypus import Flowable, HRFlowable, Image, Paragraph, SimpleDocTemplate, Spacer, Table
+from reportlab.platypus import Flowable, HRFlowable, Image, KeepInFrame, Paragraph, SimpleDocTemplate, Spacer, Table
 
 from boneage.inference.radiograph import Radiograph
 from boneage.inference.reading.policy import MANUFACTURER
@@ -45,10 +45,11 @@ def write(result: Result, radiograph: Radiograph | None) -> bytes:
         def footer(page: Page, _: SimpleDocTemplate) -> None:
             page.setFont(REGULAR, 8)
             page.drawString(_MARGIN + 6, 28, wording.DISCLAIMER)
-            issued = f"Issued {result.issued_at:%Y-%m-%d %H:%M}, page {page.getPageNumber()}"
+            issued = f"Issued {result.issued_at:%Y-%m-%d %H:%M}"
             page.drawRightString(A4[0] - _MARGIN - 6, 28, issued)
 
-        document.build(_story(result, radiograph), onFirstPage=footer, onLaterPages=footer)
+        # A second sheet could be parted from the patient's name.
+        document.build([KeepInFrame(0, 0, _story(result, radiograph), mode="shrink")], onFirstPage=footer)
     return file.getvalue()
 
 
@@ -59,6 +60,7 @@ def _story(result: Result, radiograph: Radiograph | None) -> list[Flowable]:
     story = [
         _text("Bone age report", 18, bold=True),
         _identity(result),
+        *(_text(change, 9.5, LIGHT.caution) for change in wording.changes(result)),
         HRFlowable(width="100%", color=_ink(LIGHT.grid), spaceAfter=8),
         Table([[_image(hand, _HAND_WIDTH), _figures(result, widths[1])]], widths, style=_FLUSH),
     ]
@@ -66,7 +68,7 @@ def _story(result: Result, radiograph: Radiograph | None) -> list[Flowable]:
         story += [Spacer(0, 8), *_charts(result), _heading("For dictation"), _text(wording.dictation(result), 9.5)]
     if result.earlier:
         story += [_heading("Earlier results"), *(_text(wording.earlier(then), 9) for then in reversed(result.earlier))]
-    if notes := [*wording.changes(result), *wording.omissions(result), *wording.conventions(result)]:
+    if notes := [*wording.omissions(result), *wording.conventions(result)]:
         story += [_heading("Notes"), *(_text(note, 8.5, LIGHT.muted) for note in notes)]
     return story
 

@@ -14,7 +14,8 @@ SEXES = {Sex.FEMALE: "female", Sex.MALE: "male"}
 def years_and_months(months: float, spelt: bool = False) -> str:
     years, rest = divmod(int(months + 0.5), 12)
     if spelt:
-        return f"{years} year{'s' * (years != 1)} {rest} month{'s' * (rest != 1)}"
+        parts = [f"{count} {unit}{'s' * (count != 1)}" for count, unit in ((years, "year"), (rest, "month")) if count]
+        return " ".join(parts) or "0 months"
     return f"{years} y {rest} m"
 
 

@@ -14,6 +14,7 @@ def printed(tmp_path):
         if "Missing language pack" in extracted.stderr:
             pytest.skip("poppler-data is not installed")
         assert (extracted.returncode, extracted.stderr) == (0, "")
+        assert extracted.stdout.count("\f") == 1, "it is not one page"
         return " ".join(extracted.stdout.split())
 
     return text

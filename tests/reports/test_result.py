@@ -25,9 +25,9 @@ def test_it_is_stored_without_loss(case):
 
 def test_the_paragraph_for_dictation():
     assert wording.dictation(VARIED["full"]) == (
-        "Bone age by the Greulich-Pyle method (male) is 10 years 11 months (model's 90% interval 10 years 0 months "
-        "to 11 years 10 months). The nearest atlas standard is 11 years 0 months. Chronological age is 11 years "
-        "0 months. Skeletal maturation is normal (SD score -0.06; 1 SD is 10.1 months at this age). Predicted adult "
+        "Bone age by the Greulich-Pyle method (male) is 10 years 11 months (model's 90% interval 10 years "
+        "to 11 years 10 months). The nearest atlas standard is 11 years. Chronological age is 11 years. "
+        "Skeletal maturation is normal (SD score -0.06; 1 SD is 10.1 months at this age). Predicted adult "
         "height (Bayley-Pinneau) is 179.3 ± 5.8 cm, from a height of 144 cm (header, date unknown). On 2024-03-15 "
         "the bone age was 9 years 10 months; it has since changed by +1.12 years a year."
     )
@@ -91,7 +91,7 @@ def test_a_sites_table_gives_the_score_and_is_named(tmp_path):
 
 
 def test_flags_reach_the_dictation():
-    assert "is at or above 19 years 0 months" in wording.dictation(VARIED["mature"])
+    assert "is at or above 19 years (" in wording.dictation(VARIED["mature"])
     assert "below the range in which the model was validated" in wording.dictation(VARIED["infant"])
     regions = assessment().regions.scaled(0.5, 1)
     pair = Result.compose(header(), assessment(hands_seen=2, regions=regions))
