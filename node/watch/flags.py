@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from boneage.node.ledger.scanner_watches import Flag
 from boneage.node.models.statistics import Mean
 
-FEWEST_HANDS = 30
-LATEST_HANDS = 50
+FEWEST_HANDS = 40
+LATEST_HANDS = 60
 BASELINE_HANDS = 100
-DISTANCE_LIMIT = 0.18
-DRIFT_LIMIT = 0.20
+DISTANCE_LIMIT = 0.14
+DRIFT_LIMIT = 0.16
 
 _REFUSAL_LIMIT = 0.05
 _BIAS_LIMIT_MONTHS = 3

@@ -100,19 +100,14 @@ class Watch:
     def _directions(self, bundle: Bundle, hands: Sequence[Row[Any]]) -> Directions:
         self._reference = self._reference or Reference(bundle.source_features())
         features = np.stack([np.frombuffer(hand.features, "<f4") for hand in hands])
-        months, male = np.array([(hand.months, hand.sex == "M") for hand in hands]).T
-        return self._reference.directions(features, months, male)
+        return self._reference.directions(features, np.array([hand.sex == "M" for hand in hands]))
 
 
 def _hands(session: Session, scanner: str, model_id: str) -> Select[Any]:
     """Those whose features came from the live model's backbone."""
     space = session.get_one(ModelRow, model_id).feature_space
-    assessment = ResultRow.document["assessment"]
     return (
-        select(ImageRow.id, ResultRow.features)
-        .add_columns(
-            assessment["bone_age_months"].as_float().label("months"), assessment["sex"].as_string().label("sex")
-        )
+        select(ImageRow.id, ResultRow.features, ResultRow.sex)
         .join(ResultRow)
         .where(ImageRow.scanner == scanner, _LIVE, ResultRow.standing == Standing.CURRENT)
         .where(ResultRow.model_id.in_(select(ModelRow.id).where(ModelRow.feature_space == space)))

@@ -14,12 +14,16 @@ from boneage.inference.refusal import Outcome, Reason, Refusal
 from boneage.node.models import registry
 from tests.support.double import DoubleAssessor
 
-FEATURES = 24
+FEATURES = 100
 
 
 def features(months, random, look=0.0):
     """Mostly age, as a backbone's are."""
-    return np.sin(months / 40 + np.arange(FEATURES)) * 10 + random.standard_normal(FEATURES) + look
+    return (
+        np.sin(months / 100 + np.arange(FEATURES)) * 10
+        + random.standard_normal(FEATURES)
+        + look * np.cos(np.arange(FEATURES) ** 2)
+    )
 
 
 def shifted(folder, name, offset_months, hollow=False, **changes):
@@ -30,9 +34,9 @@ def shifted(folder, name, offset_months, hollow=False, **changes):
         (folder / file).write_text(file) if hollow else shutil.copyfile(parent.folder / file, folder / file)
     if hollow:
         random = np.random.default_rng(0)
-        months = random.uniform(10, 210, 600)
+        months = random.uniform(10, 210, 900)
         source = {"features": np.array([features(each, random) for each in months]), "months": months}
-        save_file(source | {"male": random.integers(2, size=600).astype(float)}, folder / SOURCE_FEATURES)
+        save_file(source | {"male": random.integers(2, size=900).astype(float)}, folder / SOURCE_FEATURES)
     lines = dict.fromkeys(Sex, Line(offset_months=offset_months))
     changes |= {"name": name, "calibration": Calibration(lines=lines, interval_factor=2)}
     manifest = parent.manifest.model_copy(update=changes | {"files": {file: digest(folder / file) for file in FILES}})

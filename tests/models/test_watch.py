@@ -1,0 +1,102 @@
+import cv2
+import numpy as np
+import pytest
+
+from boneage.inference import Assessor
+from boneage.inference.assessment import Assessment
+from boneage.inference.bundle import SourceFeatures
+from boneage.inference.radiograph import Radiograph, Sex
+from boneage.inference.reading import read_radiograph
+from boneage.node import monitoring
+from boneage.node.errors import NodeError
+from boneage.node.ledger import scanner_watches
+from boneage.node.watch import flags, survey
+from boneage.node.watch.distance import Reference, distance
+from tests.support.bundles import features
+from tests.support.double import Sees
+
+OTHER_LOOK = {"rows": 300}
+
+
+def watched(site):
+    survey.Watch(site.node).refresh()
+    with site.node.ledger.reading() as session:
+        return {each.scanner: each for each in scanner_watches.findings(session)}
+
+
+def test_scanner_is_new_then_quiet_then_flagged_when_it_changes_until_that_is_accepted(site, monkeypatch):
+    # Fewer hands, for speed, and so more room for chance.
+    for name, value in {"FEWEST_HANDS": 15, "LATEST_HANDS": 15, "DISTANCE_LIMIT": 0.3, "DRIFT_LIMIT": 0.3}.items():
+        monkeypatch.setattr(flags, name, value)
+    site.assess(1, Manufacturer="CR")
+    assert set(watched(site)["CR"].flags) == {"new"}
+    with pytest.raises(NodeError, match="has sent 1 hands"):
+        survey.accept(site.visit, "CR")
+    site.assess(14, Manufacturer="CR")
+    assert watched(site)["CR"].flags == {}
+
+    site.assess(15, Manufacturer="CR", **OTHER_LOOK)
+    assert set(watched(site)["CR"].flags) == {"unfamiliar", "drifting"}
+    metrics = monitoring.metrics(site.node)[0].decode()
+    assert 'boneage_scanner_flag{flag="drifting",scanner="CR"} 1.0' in metrics
+    assert 'boneage_scanner_flag{flag="new",scanner="CR"} 0.0' in metrics
+
+    survey.accept(site.visit, "CR")
+    found = watched(site)["CR"]
+    assert found.flags == {} and found.distance > 0.3
+
+
+def test_refusals_and_readers_own_ages_flag_their_scanner_alone(site_on_each_ledger):
+    site = site_on_each_ledger
+    site.read(site.assess(6, Manufacturer="High"), above_model=9)
+    for number in site.assess(6, Manufacturer="Accepted"):
+        site.accept(number)
+    for number in site.assess(5, Manufacturer="Cropped", sees=Sees.HALF_A_HAND):
+        site.correct(number, bone_age_months=100)
+    site.assess(2, Manufacturer="CT", Modality="CT")
+
+    found = watched(site)
+    assert {name: set(each.flags) - {"new"} for name, each in found.items()} == {
+        "High": {"disagreement"},
+        "Accepted": set(),
+        "Cropped": {"refusals"},
+    }
+    assert (found["High"].bias_months, found["Accepted"].readings, found["Cropped"].refusal_rate) == (-9, 0, 1)
+
+    site.promote(site.add("adapted", 9), "For the test")
+    assert watched(site)["High"].readings == 0
+
+
+def test_a_few_refusals_raise_no_flag():
+    assert not [*flags.on_refusals(1, 3), *flags.on_refusals(8, 100)]
+    assert [*flags.on_refusals(15, 100)]
+
+
+@pytest.mark.parametrize("ages", [(10, 210), (12, 60), (170, 210)])
+def test_mix_of_ages_is_no_distance_and_a_look_is(ages):
+    random = np.random.default_rng(0)
+
+    def hands(count, low, high, look=0.0):
+        months = random.uniform(low, high, count)
+        return np.array([features(each, random, look) for each in months]), months, random.integers(2, size=count)
+
+    reference = Reference(SourceFeatures(*hands(2000, 6, 216)))
+    assert distance(reference.directions(*hands(100, *ages)[::2])) < flags.DISTANCE_LIMIT
+    assert distance(reference.directions(*hands(100, *ages, look=0.8)[::2])) > 2 * flags.DISTANCE_LIMIT
+
+
+def test_real_hands_are_flagged_on_a_harsher_scanner_and_not_otherwise(full_size_radiographs):
+    pytest.importorskip("torch")
+    from boneage.training.adaptation.proof.scenarios import on_harsher_scanner
+
+    assessor, random = Assessor(), np.random.default_rng(0)
+    reference = Reference(assessor.bundle.source_features())
+    hands = [(cv2.pyrDown(read_radiograph(each.path).pixels), Sex(each.sex)) for each in full_size_radiographs[:40]]
+
+    def measured(scan):
+        images = [Radiograph(scan(pixels), *pixels.shape, sex) for pixels, sex in hands]
+        found = [each for each in assessor.assess_batch(images) if isinstance(each, Assessment)]
+        told = zip(*((each.features, each.sex == "M") for each in found), strict=True)
+        return distance(reference.directions(*map(np.array, told)))
+
+    assert measured(np.copy) < flags.DISTANCE_LIMIT < measured(lambda pixels: on_harsher_scanner(pixels, random))
