@@ -1,0 +1,74 @@
+"""The images that are timed."""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from boneage.node.demo.images import HAND, as_computed_radiograph
+from tests.inference.reading.files import ENCODINGS, run_tool
+from tests.support import shared
+
+LARGE, SMALL = (2500, 2000), (800, 640)
+"""Rows and columns: 10 MB and 1 MB."""
+_NOISE_LEVELS = 6  # as in a real detector's lowest bits, without which compressed files would be too easy
+
+
+@dataclass(frozen=True)
+class Inputs:
+    folder: Path
+    count: int
+
+    @functools.cached_property
+    def hands(self):
+        if not shared.DATA.exists():
+            return [shared.Labelled(HAND, "F", 121.0)] * self.count
+        return shared.full_size(self.folder)[-self.count :]
+
+    @property
+    def origin(self):
+        return "the demo's hand" if self.hands[0].path == HAND else f"{self.count} RSNA validation radiographs"
+
+    def files(self, size=LARGE, encoding=None):
+        """12-bit CR files, compressed by DCMTK or GDCM if an encoding is named."""
+        paths = [self.folder / f"{size[0]}-{encoding}-{number}.dcm" for number in range(self.count)]
+        for number, (path, hand) in enumerate(zip(paths, self.hands, strict=True)):
+            if path.exists():
+                continue
+            if encoding:
+                run_tool(ENCODINGS[encoding][0], self.files(size)[number], path)
+            else:
+                _radiograph(hand, size, number).save_as(path, enforce_file_format=True)
+        return paths
+
+    def linked(self, count):
+        """A folder of so many large files."""
+        folder, files = self.folder / f"folder-{count}", self.files()
+        if not folder.exists():
+            folder.mkdir()
+            for number in range(count):
+                (folder / f"{number:04}.dcm").hardlink_to(files[number % len(files)])
+        return folder
+
+
+def _radiograph(hand, size, seed):
+    grey = cv2.imread(str(hand.path), cv2.IMREAD_GRAYSCALE).astype(np.float32) * 16
+    scale = min(np.divide(size, grey.shape))
+    rows, columns = (np.array(grey.shape) * scale).astype(int)
+    grey = cv2.resize(grey, (columns, rows), interpolation=cv2.INTER_CUBIC if scale > 1 else cv2.INTER_AREA)
+    margins = [(spare // 2, spare - spare // 2) for spare in (size[0] - rows, size[1] - columns)]
+    plate = np.pad(grey, margins, constant_values=np.percentile(grey, 10))
+    plate += np.random.default_rng(seed).normal(0, _NOISE_LEVELS, size)
+    return as_computed_radiograph(
+        plate.clip(0, 4095).astype(np.uint16),
+        PatientName="BENCHMARK^HAND",
+        PatientID=f"B{seed}",
+        PatientSex=hand.sex,
+        PatientBirthDate="20150301",
+        StudyDate="20250301",
+        StudyID="1",
+        WindowCenter=2048,
+        WindowWidth=4096,
+    )

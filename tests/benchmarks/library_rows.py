@@ -1,0 +1,173 @@
+"""What is timed with no node: the networks, `boneage assess`, the Python API, and training."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pydicom
+
+from boneage.inference import Assessor
+from boneage.inference.bulk import assess_files
+from boneage.inference.cascade import estimate
+from boneage.inference.crops import HandFrame, cut_crops
+from boneage.inference.engines import EngineError
+from boneage.inference.reading import read_radiograph
+from tests.benchmarks.floors import median_ms
+from tests.benchmarks.rig import ROOT
+from tests.benchmarks.table import compare, row
+
+SCRIPT = "The usual way as a script"
+
+
+def networks(rig, notes):
+    from tests.benchmarks.usual import UsualAssessor
+
+    manifest, radiograph = rig.bundle.manifest, read_radiograph(rig.inputs.files()[0])
+    assessor = Assessor(rig.bundle, "openvino")
+    frame = HandFrame.of(assessor.detector.locate([radiograph.pixels])[0].regions)
+    crops = cut_crops(radiograph.pixels, frame, manifest.preprocessing)
+    small = cv2.resize(radiograph.pixels >> 4, (manifest.detector_px,) * 2, interpolation=cv2.INTER_AREA).astype(
+        np.uint8
+    )
+
+    def time_ms(assessor):
+        def both():
+            assessor.detector.locate([small])
+            estimate(assessor._cascade_engine, [crops], [radiograph.sex], manifest.preprocessing.mirror_average)
+
+        return median_ms(both, rig.scaled(60))
+
+    ours_ms, eager_ms = time_ms(assessor), time_ms(UsualAssessor(rig.bundle, rig.checkpoints))
+    compare("Both networks alone, OpenVINO", ours_ms, "ultralytics and eager PyTorch", eager_ms, "ms", 4)
+    try:
+        compare(
+            "Both networks alone, TensorRT", time_ms(Assessor(rig.bundle, "tensorrt")), "The same", eager_ms, "ms", 4
+        )
+    except EngineError:
+        row("Both networks alone, TensorRT", "not run: no usable GPU", "", "", "", "")
+
+
+def _run(command):
+    """Each file's months, and the seconds from the start to each."""
+    started, months, seconds = time.perf_counter(), [], []
+    with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=ROOT) as process:
+        for line in process.stdout:
+            months.append(json.loads(line)["bone_age_months"])
+            seconds.append(time.perf_counter() - started)
+    assert process.returncode == 0
+    assert months
+    assert None not in months, "An image got no age"
+    return np.array(months), [*seconds, time.perf_counter() - started]
+
+
+def assess(rig, notes):
+    ours = [Path(sys.executable).with_name("boneage"), "assess", "--json", "--model", rig.bundle.folder]
+    one, repeats = rig.inputs.files()[0], rig.scaled(5, least=1)
+    cold_ms = [
+        median_ms(lambda command=command: _run([*command, one]), repeats)
+        for command in (ours, rig.usual_command("assess"))
+    ]
+    compare("`boneage assess`, one file, cold start", cold_ms[0] / 1000, SCRIPT, cold_ms[1] / 1000, "s", 4)
+
+    count = rig.scaled(1000, least=8)
+    files = sorted(rig.inputs.linked(count).iterdir())
+    # The script's rate leaves out its start, and ours does not.
+    usual_months, seconds = _run(rig.usual_command("assess", *files[: rig.scaled(64)]))
+    usual_rate = (len(usual_months) - 1) / (seconds[-2] - seconds[0])
+    months, seconds = _run([*ours, files[0].parent])
+    compare(f"`boneage assess`, {count:,} files", count / seconds[-1], SCRIPT, usual_rate, "images/s", 5)
+    difference = np.abs(months[: len(usual_months)] - usual_months)
+    notes["Ages against the usual way's"] = (
+        f"{difference.mean():.1f} months apart on average, {difference.max():.1f} at most"
+    )
+
+    started = time.perf_counter()
+    assessor = Assessor(rig.bundle)
+    assert [finding.result.bone_age_months for finding in assess_files(assessor, files)] == months.tolist()
+    compare(
+        f"Python, `assess_files`, {count:,} files",
+        count / (time.perf_counter() - started),
+        SCRIPT,
+        usual_rate,
+        "images/s",
+        5,
+    )
+    some, started = files[: rig.scaled(200)], time.perf_counter()
+    for file in some:
+        assessor.assess(file)
+    compare(
+        "Python, `Assessor.assess` in a loop",
+        len(some) / (time.perf_counter() - started),
+        SCRIPT,
+        usual_rate,
+        "images/s",
+        5,
+    )
+
+
+def training(rig, notes):
+    import torch
+
+    from boneage.training.cascade.loss import cascade_loss
+    from boneage.training.cascade.network import Cascade
+    from boneage.training.cascade.samples import CascadeSamples, Located
+    from boneage.training.cascade.train import train_cascade
+    from boneage.training.devices import device
+    from boneage.training.progress import console
+    from boneage.training.recipe import Recipe
+    from boneage.training.workspace import store_images
+    from tests.benchmarks.usual import read
+
+    count, files, settings = rig.scaled(64), rig.inputs.files(), rig.bundle.manifest.preprocessing
+    schedule = {"epochs": 1, "batch": min(count, 32)}
+    cascade = {"start": "random", "architecture": rig.bundle.manifest.architecture, "schedule": schedule}
+    recipe, detector = Recipe(preprocessing=settings, cascade=cascade), Assessor(rig.bundle).detector
+    console.quiet = True
+
+    def located(arrays, scale=1):
+        hands = []
+        for array, stored, hand in zip(arrays, stored_arrays, rig.inputs.hands, strict=True):
+            regions = detector.locate([np.load(stored)])[0].regions
+            hands.append(Located(array, HandFrame.of(regions.scaled(scale, scale)), hand.sex, hand.bone_age_months))
+        return [hands[number % len(hands)] for number in range(count)]
+
+    stored_arrays = store_images(files, rig.work / "training", recipe.stored_px)
+    hands, started = located(stored_arrays), time.perf_counter()
+    train_cascade(hands, [], recipe, rig.work / "training")
+    ours_seconds = time.perf_counter() - started
+
+    # The same samples and augmentation, from a file that is decoded anew each time.
+    scratch = rig.work / "training" / "decoded.npy"
+    full_size = located([scratch] * len(files), pydicom.dcmread(files[0]).Rows / len(np.load(stored_arrays[0])))
+    samples, random = CascadeSamples(full_size, [], settings, recipe.cascade), np.random.default_rng(0)
+
+    class Files(torch.utils.data.Dataset):
+        def __len__(self):
+            return count
+
+        def __getitem__(self, index):
+            np.save(scratch, read(pydicom.dcmread(files[index % len(files)])).pixels)
+            return samples.draw(index, random)
+
+    started = time.perf_counter()
+    network = Cascade(recipe.cascade.architecture, len(settings.crops)).to(device())
+    optimiser = torch.optim.AdamW(network.parameters())
+    for batch in torch.utils.data.DataLoader(Files(), schedule["batch"], shuffle=True):
+        batch = {name: value.to(device()) for name, value in batch.items()}
+        optimiser.zero_grad()
+        cascade_loss(
+            network(batch["crops"].float(), batch["male"])[1], batch, batch["months"], recipe.cascade.loss
+        ).backward()
+        optimiser.step()
+    compare(
+        f"One training epoch of {count} images",
+        ours_seconds,
+        "A plain PyTorch loop",
+        time.perf_counter() - started,
+        "s",
+        2,
+    )
