@@ -18,11 +18,11 @@ class Section(BaseModel):
 
 
 class Preprocessing(Section):
-    crops: tuple[Crop, ...] = Field(("hand",), min_length=1)
+    crops: tuple[Crop, ...] = Field(default=("hand",), min_length=1)
     """One channel of the cascade's input each."""
-    height_px: int = Field(416, ge=32)
-    width_px: int = Field(320, ge=32)
-    detail_px: int = Field(200, gt=0)
+    height_px: int = Field(default=416, ge=32)
+    width_px: int = Field(default=320, ge=32)
+    detail_px: int = Field(default=200, gt=0)
     """A sharper hand is shrunk to this many pixels from carpus to middle finger, since blur reads as age."""
     mirror_average: bool = False
     """Also read the mirror image, at twice the cost."""
@@ -33,8 +33,8 @@ class Architecture(Section):
     kernels_5x5: bool = True
     cbam: bool = True
     sex: bool = True
-    hidden_units: int = Field(256, ge=0)
-    oldest_months: int = Field(240, gt=0)
+    hidden_units: int = Field(default=256, ge=0)
+    oldest_months: int = Field(default=240, gt=0)
     """The softmax has a bin for each month from 0 to this."""
 
 

@@ -119,7 +119,8 @@ def _write_graph(
 def _compact_graph(model: onnx.ModelProto) -> onnx.ModelProto:
     graph = model.graph
     # The exporter notes stack traces, and with them the paths of the machine that trained.
-    for part in (model, graph, *graph.node, *graph.value_info, *graph.input, *graph.output, *graph.initializer):
+    parts: list[Any] = [model, graph, *graph.node, *graph.value_info, *graph.input, *graph.output, *graph.initializer]
+    for part in parts:
         part.ClearField("metadata_props")
         part.ClearField("doc_string")
     for weight in graph.initializer:

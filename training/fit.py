@@ -5,20 +5,18 @@ from pathlib import Path
 import numpy as np
 
 from boneage.inference.bundle import DETECTOR_GRAPH, DETECTOR_PROBE, Bundle, SourceFeatures
-from boneage.inference.detector import letterbox
 from boneage.inference.manifest import Calibration, Manifest
 from boneage.inference.radiograph import Sex
-from boneage.training import export
+from boneage.training import export, probe
 from boneage.training.calibration import interval_factor
 from boneage.training.cascade.network import Cascade
-from boneage.training.cascade.train import check_start, crops_of, estimates, train_cascade
+from boneage.training.cascade.train import check_start, estimates, train_cascade
 from boneage.training.corpus import Corpus, Sources, prepare
 from boneage.training.devices import rank
 from boneage.training.errors import TrainingError
 from boneage.training.recipe import Recipe
 
 _SOURCE_FEATURES = 2000
-_PROBE_HANDS = 200
 
 
 def fit(sources: Sources, recipe: Recipe, out: Path, work: Path) -> None:
@@ -62,14 +60,12 @@ def write_bundle(corpus: Corpus, network: Cascade, recipe: Recipe, out: Path) ->
             "calibration_mae_months": round(float(np.abs(errors).mean()), 2),
         },
     )
-    # The mean of many upright hands: the networks take it for a hand, and it is nobody's.
-    probe = np.mean([crops_of(hand, recipe.preprocessing) for hand in shuffled[:_PROBE_HANDS]], axis=0)
     with export.new_bundle(out, manifest) as folder:
         if corpus.detector is not None:
-            export.write_detector(folder, corpus.detector, letterbox(probe[0], manifest.detector_px)[0])
+            export.write_detector(folder, corpus.detector, probe.for_detector(manifest.detector_px))
         elif shipped:
             export.copy_files(shipped, folder, DETECTOR_GRAPH, DETECTOR_PROBE)
-        export.write_cascade(folder, network, probe)
+        export.write_cascade(folder, network, probe.for_cascade(recipe.preprocessing))
         source = SourceFeatures(
             np.stack([answer.features for answer in answers]),
             np.array([hand.months for hand in hands], np.float32),

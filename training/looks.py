@@ -14,7 +14,7 @@ _GRAIN = np.random.default_rng(0).standard_normal(1 << 22, np.float32)
 
 
 def to_unit_range(pixels: NDArray[Any]) -> Picture:
-    return cv2.normalize(pixels, None, 0, 1, cv2.NORM_MINMAX, cv2.CV_32F)  # type: ignore[call-overload]
+    return cv2.normalize(pixels, None, 0, 1, cv2.NORM_MINMAX, cv2.CV_32F)
 
 
 def log_uniform(random: Generator, low: float, high: float) -> float:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from rich.progress import MofNCompleteColumn, Progress, TextColumn
 
 _LOG_SECONDS = 20
 Item = TypeVar("Item")
@@ -17,7 +17,7 @@ console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True, qu
 def track(
     items: Iterable[Item], title: str, total: int, done: int = 0, remark: Callable[[], str] = str
 ) -> Iterator[Item]:
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn(), "{task.fields[remark]}")
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn(), TextColumn("{task.fields[remark]}"))
     with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
         task = progress.add_task(title, total=total, completed=done, remark="")
         logged = time.monotonic()

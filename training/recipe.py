@@ -14,14 +14,14 @@ RECIPES = Path(__file__).with_name("recipes")
 
 
 class Schedule(Section):
-    epochs: float = Field(4, gt=0)
-    batch: int = Field(32, gt=1)
+    epochs: float = Field(default=4, gt=0)
+    batch: int = Field(default=32, gt=1)
     """For each GPU."""
     optimiser: Literal["adamw", "sgd"] = "adamw"
-    learning_rate: float = Field(3e-4, gt=0)
+    learning_rate: float = Field(default=3e-4, gt=0)
     decay: Literal["one-cycle", "plateau"] = "one-cycle"
     """`plateau` cuts the rate by 10% after 10 epochs with no lower training loss."""
-    weight_decay: float = Field(0.02, ge=0)
+    weight_decay: float = Field(default=0.02, ge=0)
     average_weights: bool = True
     mixed_precision: bool = True
     """On a GPU only."""
@@ -31,13 +31,13 @@ class Schedule(Section):
 
 class DetectorRecipe(Section):
     network: str = "yolov5n.yaml"
-    side_px: int = Field(256, multiple_of=32, gt=0)
+    side_px: int = Field(default=256, multiple_of=32, gt=0)
     schedule: Schedule = Schedule(epochs=30, learning_rate=3e-3)
 
 
 class Loss(Section):
     multi_point: bool = True
-    most_points: int = Field(12, gt=0)
+    most_points: int = Field(default=12, gt=0)
     """The cap on the label's points to each side of the age."""
     kind: Literal["kl", "focal", "smoothed-focal"] = "smoothed-focal"
 
@@ -48,29 +48,29 @@ class CascadeRecipe(Section):
     architecture: Architecture = Architecture()
     frozen: tuple[str, ...] = ()
     """Modules of the backbone that do not learn, by timm's names."""
-    drop_path: float = Field(0.0, ge=0, lt=1)
+    drop_path: float = Field(default=0.0, ge=0, lt=1)
     loss: Loss = Loss()
     schedule: Schedule = Schedule()
-    other_looks: float = Field(0.5, ge=0, le=1)
+    other_looks: float = Field(default=0.5, ge=0, le=1)
     """The share of samples that are made to look like another scanner's, or like film or print."""
-    unreadable: float = Field(0.08, ge=0, lt=1)
+    unreadable: float = Field(default=0.08, ge=0, lt=1)
     """The share of samples that teach refusal: cut off, blurred, or no hand."""
 
 
 class Recipe(Section):
-    name: str = Field("site", pattern=r"^[A-Za-z0-9][\w.-]{0,39}$")
+    name: str = Field(default="site", pattern=r"^[A-Za-z0-9][\w.-]{0,39}$")
     scale: Scale = Scale.GREULICH_PYLE
-    seed: int = Field(0, ge=0)
-    calibration_share: float = Field(0.15, gt=0, lt=1)
+    seed: int = Field(default=0, ge=0)
+    calibration_share: float = Field(default=0.15, gt=0, lt=1)
     """Of the children: held out of training, to calibrate the interval."""
-    stored_px: int = Field(1000, ge=64)
+    stored_px: int = Field(default=1000, ge=64)
     """Images are decoded once, and kept on disk with at most this many pixels along the longer side."""
     preprocessing: Preprocessing = Preprocessing()
     detector: DetectorRecipe = DetectorRecipe()
     cascade: CascadeRecipe = CascadeRecipe()
     teacher: CascadeRecipe | None = None
     """A larger network that is trained first, and whose answers the cascade then learns from."""
-    teacher_weight: float = Field(0.7, ge=0, le=1)
+    teacher_weight: float = Field(default=0.7, ge=0, le=1)
     limits: Limits = Limits()
     provenance: Provenance = Provenance()
 

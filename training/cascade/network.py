@@ -132,7 +132,7 @@ def _widen_kernels(backbone: nn.Module) -> None:
     for layer in narrow:
         layer.weight = nn.Parameter(functional.pad(layer.weight.detach(), (1, 1, 1, 1)))
         layer.kernel_size = (5, 5)
-        layer.padding = tuple(int(pad) + step for pad, step in zip(layer.padding, layer.dilation, strict=True))
+        layer.padding = (int(layer.padding[0]) + layer.dilation[0], int(layer.padding[1]) + layer.dilation[1])
 
 
 def _add_cbam(backbone: nn.Module) -> None:

@@ -48,7 +48,7 @@ class CascadeSamples:
         source, whole = self.hands[index], random.random() >= self.recipe.unreadable
         stranger = not whole and bool(self.not_hands) and random.random() < 0.45
         if stranger:
-            source = self.not_hands[random.integers(len(self.not_hands))]
+            source = self.not_hands[int(random.integers(len(self.not_hands)))]
         picture, frame = np.load(source.pixels), _jittered(source.frame, 3 if stranger else 1, random)
         if "image" not in self.preprocessing.crops:
             picture, frame = at_common_detail(picture, frame, self.preprocessing.detail_px)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from boneage.inference.bundle import Bundle
@@ -96,10 +95,6 @@ def _untrained(recipe: CascadeRecipe, preprocessing: Preprocessing, download: bo
     return network
 
 
-def crops_of(hand: Located, preprocessing: Preprocessing) -> NDArray[np.float32]:
-    return cut_crops(np.load(hand.pixels), hand.frame, preprocessing)
-
-
 def estimates(
     network: Cascade, hands: Sequence[Located], preprocessing: Preprocessing, title: str
 ) -> Iterator[Estimate]:
@@ -109,5 +104,5 @@ def estimates(
     with ThreadPoolExecutor(4) as pool:
         for start in track(starts, title, len(starts)):
             batch = hands[start : start + _BATCH]
-            crops = list(pool.map(lambda hand: crops_of(hand, preprocessing), batch))
+            crops = list(pool.map(lambda hand: cut_crops(np.load(hand.pixels), hand.frame, preprocessing), batch))
             yield from estimate(engine, crops, [hand.sex for hand in batch if hand.sex], preprocessing.mirror_average)

@@ -26,7 +26,7 @@ def from_points(
     capitate: NDArray[np.float64], middle_tip: NDArray[np.float64], thumb_tip: NDArray[np.float64]
 ) -> Outlines:
     x, y = middle_tip - capitate
-    frame = HandFrame(*capitate, math.hypot(x, y), math.degrees(math.atan2(x, -y)))
+    frame = HandFrame(capitate[0], capitate[1], math.hypot(x, y), math.degrees(math.atan2(x, -y)))
     thumb_side = 1 if x * (thumb_tip - capitate)[1] - y * (thumb_tip - capitate)[0] > 0 else -1
     thumb = thumb_tip + _CIRCLE[::3] * 0.04 * frame.reach_px
     hand = np.vstack([frame.to_pixels(_RIM * (thumb_side, 1)), thumb, thumb])

@@ -39,10 +39,10 @@ class DetectorSamples:
     def draw(self, index: int, random: Generator) -> Batch:
         source, kind = self.hands[index], random.random()
         if kind < 0.16 and self.not_hands:
-            source = self.not_hands[random.integers(len(self.not_hands))]
+            source = self.not_hands[int(random.integers(len(self.not_hands)))]
         short_px = round(self.side_px * random.uniform(0.6, 1))
         if kind > 0.94:
-            other = self.hands[random.integers(len(self.hands))]
+            other = self.hands[int(random.integers(len(self.hands)))]
             (left, boxes), (right, more) = (
                 _plate(hand, short_px, self.side_px // 2, random) for hand in (source, other)
             )
@@ -51,7 +51,8 @@ class DetectorSamples:
                 np.vstack([boxes, more + np.array([0, 1, 0, 1, 0]) * left.shape[1]]),
             )
         else:
-            plate, boxes = _plate(source, *random.permutation([self.side_px, short_px]).tolist(), random)
+            rows, columns = random.permutation([self.side_px, short_px]).tolist()
+            plate, boxes = _plate(source, rows, columns, random)
         if 0.16 < kind < 0.17:
             plate, boxes = (
                 looks.blurred(random.random(plate.shape, np.float32), looks.log_uniform(random, 0.3, 8)),

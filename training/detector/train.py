@@ -45,7 +45,7 @@ def yolo(name: str) -> nn.Module:
     from ultralytics.nn.tasks import DetectionModel
 
     try:
-        network = DetectionModel(name, ch=1, nc=3, verbose=False)
+        network: Any = DetectionModel(name, ch=1, nc=3, verbose=False)
     except FileNotFoundError as error:
         raise TrainingError(f"ultralytics has no network named {name}.") from error
     network.args = get_cfg()

@@ -1,0 +1,106 @@
+"""The paper's label, losses and changes to the backbone, and the recipes that choose among them."""
+
+import numpy as np
+import pytest
+import timm
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from boneage.inference.bundle import Bundle
+from boneage.inference.manifest import Architecture
+from boneage.training import ablation
+from boneage.training.calibration import interval_factor
+from boneage.training.cascade.loss import age_loss, multi_point_label
+from boneage.training.cascade.network import Answers, Cascade, Head
+from boneage.training.cascade.train import check_start
+from boneage.training.errors import TrainingError
+from boneage.training.recipe import RECIPES, Loss, Recipe
+
+
+def test_the_multi_point_label_matches_a_worked_example():
+    label = multi_point_label(torch.tensor([7.8]), 10, 10)[0]
+    assert label.tolist() == pytest.approx([0] * 5 + [0.1467, 0.1333, 0.0667, 0.2667, 0.2, 0.1867], abs=1e-4)
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.floats(0, 240), st.integers(1, 300))
+def test_the_label_sums_to_one_and_its_mean_is_the_age(months, most_points):
+    label = multi_point_label(torch.tensor([months], dtype=torch.float64), 240, most_points)[0]
+    assert label.min() >= 0
+    assert (label > 0).sum() <= 2 * most_points
+    assert float(label.sum()) == pytest.approx(1)
+    assert float(label @ torch.arange(241.0, dtype=torch.float64)) == pytest.approx(months, abs=1e-6)
+
+
+def test_the_last_unit_starts_by_undoing_the_smoothing():
+    smoothed = 0.8 * multi_point_label(torch.tensor([30.0]), 240, 12)[0] + 0.2 / 241
+    head = Head(8, Architecture(), smoothed=True)
+    assert float(smoothed @ head.unit_weight.detach()) == pytest.approx(30, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("kind", "terms"),
+    [("kl", np.log(3 / 2)), ("focal", 4 / 9 * np.log(3)), ("smoothed-focal", 4 / 9 * np.log(3))],
+)
+def test_each_loss_of_a_flat_softmax(kind, terms):
+    answers = Answers(torch.tensor([1.0]), None, None, torch.zeros(1, 3))
+    assert float(age_loss(answers, torch.tensor([0.5]), Loss(kind=kind))) == pytest.approx(0.5 + terms / 4, abs=1e-5)
+
+
+def test_smoothing_punishes_a_softmax_that_rules_ages_out():
+    answers = Answers(torch.tensor([0.5]), None, None, torch.tensor([[0.0, 0.0, -30.0]]))
+    plain, smoothed = (age_loss(answers, answers.months, Loss(kind=kind)) for kind in ("focal", "smoothed-focal"))
+    assert float(smoothed - plain) == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.parametrize(("backbone", "widen"), [("mobilenetv2_035", True), ("resnet10t", False)])
+def test_wider_kernels_and_cbam_leave_pretrained_features_as_they_were(backbone, widen):
+    crops = torch.rand(2, 3, 64, 64)
+    torch.manual_seed(0)
+    plain = timm.create_model(backbone, num_classes=0)
+    torch.manual_seed(0)
+    changed = Cascade(Architecture(backbone=backbone, kernels_5x5=widen), 3).backbone
+    assert sum(map(torch.numel, changed.parameters())) > sum(map(torch.numel, plain.parameters()))
+    torch.testing.assert_close(changed(crops), plain(crops), atol=1e-3, rtol=1e-3)
+
+
+def test_the_conformal_interval_covers_nine_in_ten_new_cases():
+    random = np.random.default_rng(0)
+    spreads = random.uniform(2, 9, 20_000)
+    errors = random.laplace(0, spreads)
+    factor = interval_factor(errors[:2000], spreads[:2000])
+    assert np.mean(np.abs(errors[2000:]) <= factor * spreads[2000:]) == pytest.approx(0.9, abs=0.015)
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in RECIPES.glob("*.toml")))
+def test_each_recipe_can_start(name):
+    recipe = Recipe.read(name)
+    check_start(recipe.cascade, recipe.preprocessing)
+    assert timm.is_model(recipe.cascade.architecture.backbone)
+
+
+def test_the_shipped_recipe_describes_the_shipped_bundle():
+    recipe, manifest = Recipe.read("shipped"), Bundle.open().manifest
+    assert (recipe.preprocessing, recipe.cascade.architecture, recipe.limits, recipe.provenance) == (
+        manifest.preprocessing,
+        manifest.architecture,
+        manifest.limits,
+        manifest.provenance,
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("[cascade.schedule]\nepocs = 3", "cascade.schedule.epocs"), ("seed = ", "not TOML"), ('scale = "x"', "RUS-CHN")],
+)
+def test_a_faulty_recipe_is_refused_with_its_cause(tmp_path, text, cause):
+    (tmp_path / "recipe.toml").write_text(text)
+    with pytest.raises(TrainingError, match=cause):
+        Recipe.read(tmp_path / "recipe.toml")
+
+
+def test_every_ablation_row_differs_from_the_others_and_has_the_same_budget():
+    recipes = [arm.recipe for arm in ablation.arms(Recipe.read("ablation"))]
+    assert len({recipe.model_dump_json() for recipe in recipes}) == len(recipes) == 14
+    assert len({recipe.cascade.schedule for recipe in recipes}) == 1
