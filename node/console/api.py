@@ -155,7 +155,7 @@ def pass_over_blind(visit: Program, ticket: str) -> None:
 
 @router.get("/scanners")
 def get_scanners(visit: Program) -> overview.Overview:
-    """The queue, the destinations, and each scanner's latency and refusals."""
+    """The queue, the destinations, and each scanner's latency, refusals and flags."""
     return overview.overview(visit)
 
 

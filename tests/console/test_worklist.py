@@ -6,10 +6,11 @@ from io import StringIO
 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from sqlalchemy import insert, update
+from sqlalchemy import delete, insert, update
 
 from boneage.node.console import spreadsheet
 from boneage.node.ledger.accounts import Role
+from boneage.node.ledger.scanner_watches import Findings, ScannerWatchRow
 from boneage.node.ledger.tables import DeliveryRow, ImageRow, NoticeRow, ResultRow
 from boneage.node.ledger.worklist import Search
 from tests.console.sites import correct
@@ -147,6 +148,18 @@ def test_each_scanner_has_its_queue_latency_and_refusals(site_on_each_database):
     assert (one["median_seconds"], one["p95_seconds"]) == (4, 6)
     assert (two["scanner"], two["waiting"], two["median_seconds"]) == ("ROOM2", 1, None)
     assert "(33%)" in site.browser().get("/scanners").text
+
+
+def test_the_watchs_flags_are_shown_with_their_advice(site):
+    site.study(StationName="ROOM1")
+    figures = {"hands": 60, "distance": 0.4, "drift": None, "refusal_rate": 0, "readings": 12, "mae_months": 9}
+    findings = Findings(scanner="ROOM1", bias_months=7.5, flags={"drifting": "Its images have changed."}, **figures)
+    site.execute(delete(ScannerWatchRow))
+    site.execute(insert(ScannerWatchRow).values(scanner="ROOM1", findings=findings.model_dump(mode="json")))
+    page = site.browser().get("/scanners").text
+    assert "ROOM1: drifting.</strong> Its images have changed." in page
+    assert "+7.5 months" in page
+    assert list(site.api().get("/api/scanners").json()["watch"][0]["flags"]) == ["drifting"]
 
 
 def test_a_notice_stays_with_administrators_until_it_is_dealt_with(site):
