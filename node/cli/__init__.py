@@ -4,6 +4,7 @@ Each public module here is one command: it holds a function named after itself, 
 """
 
 import importlib
+import os
 import pkgutil
 import sys
 from typing import Annotated
@@ -47,6 +48,8 @@ def build_app(wanted: str | None = None) -> typer.Typer:
 
 
 def main() -> None:
+    # Before NumPy loads. Its threads spin while they wait, and on a busy machine make a second's work take a minute.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     stop_with_supervisor()
     try:
         build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="boneage")
