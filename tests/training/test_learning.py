@@ -1,0 +1,95 @@
+"""Both networks learn, from random weights, on drawn hands."""
+
+import numpy as np
+import pytest
+import torch
+
+from boneage.inference.crops import HandFrame
+from boneage.inference.detector import letterbox, overlap
+from boneage.inference.engines import open_engine
+from boneage.inference.radiograph import Sex
+from boneage.training import export, loop
+from boneage.training.cascade.samples import Located
+from boneage.training.cascade.train import estimates, train_cascade
+from boneage.training.detector.outlines import bounds
+from boneage.training.detector.samples import Outlined
+from boneage.training.detector.train import torch_detector, train_detector
+from boneage.training.recipe import Recipe
+from tests.training.drawn import SIDE_PX, draw_hand
+
+
+@pytest.fixture(scope="module")
+def drawn(tmp_path_factory):
+    torch.set_num_threads(1)
+    folder, random = tmp_path_factory.mktemp("drawn"), np.random.default_rng(0)
+    hands = []
+    for index, months in enumerate(random.uniform(12, 216, 200)):
+        pixels, outlines = draw_hand(months, random)
+        np.save(path := folder / f"{index}.npy", pixels)
+        frame = HandFrame.of(bounds(outlines, SIDE_PX, SIDE_PX))
+        hands.append((Located(path, frame, list(Sex)[index % 2], months), Outlined(path, outlines)))
+    return [located for located, _ in hands], [outlined for _, outlined in hands]
+
+
+def small_recipe(epochs, **changes):
+    cascade = {
+        "start": "random",
+        "architecture": {"backbone": "test_efficientnet", "hidden_units": 32},
+        "other_looks": 0,
+        "schedule": {"epochs": epochs, "batch": 16, "learning_rate": 3e-3},
+    }
+    settings = {"preprocessing": {"height_px": 64, "width_px": 48}, "cascade": cascade}
+    return Recipe.model_validate(settings | {name: value or cascade for name, value in changes.items()})
+
+
+def test_the_cascade_learns_the_age_of_hands_that_it_has_not_seen(drawn, tmp_path):
+    training, unseen = drawn[0][:160], drawn[0][160:]
+    recipe = small_recipe(epochs=25)
+    network = train_cascade(training, (), recipe, tmp_path)
+    labels = np.array([hand.months for hand in unseen])
+    months = [answer.months for answer in estimates(network, unseen, recipe.preprocessing, "Scoring")]
+    guessing = np.abs(labels - np.median(labels)).mean()
+    assert np.abs(months - labels).mean() < guessing / 2
+
+
+def test_a_run_that_is_cut_short_ends_with_the_weights_of_one_that_is_not(drawn, tmp_path, monkeypatch, capsys):
+    recipe = small_recipe(epochs=0.5, teacher=None)
+    (tmp_path / "whole").mkdir()
+    whole = train_cascade(drawn[0], (), recipe, tmp_path / "whole")
+    batches = loop._batches
+
+    def dying(samples, stage, steps):
+        for count, batch in enumerate(batches(samples, stage, steps)):
+            if count == 3 and "cascade" in stage.title:
+                raise KeyboardInterrupt
+            yield batch
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "_batches", dying)
+        with pytest.raises(KeyboardInterrupt):
+            train_cascade(drawn[0], (), recipe, tmp_path)
+    resumed = train_cascade(drawn[0], (), recipe, tmp_path)
+    log = capsys.readouterr().err
+    assert "the teacher: already done" in log
+    assert "the cascade: resuming after step" in log
+    torch.testing.assert_close(resumed.state_dict(), whole.state_dict())
+
+
+def test_the_detector_learns_to_find_a_hand_and_its_graph_agrees(drawn, tmp_path):
+    schedule = {"epochs": 12, "batch": 16, "learning_rate": 4e-3}
+    recipe = Recipe.model_validate({"detector": {"side_px": 64, "schedule": schedule}})
+    _, network = train_detector(drawn[1][:160], [], [], recipe, tmp_path)
+    # Each hand lies in a corner of a larger plate, where a box about the middle would miss it.
+    random, overlaps, plates = np.random.default_rng(1), [], []
+    for hand in drawn[1][160:]:
+        left, top = random.choice([0, 100], 2)
+        plates.append(np.pad(np.load(hand.pixels), ((top, 100 - top), (left, 100 - left)), constant_values=20))
+        truth = np.array(bounds(hand.outlines, SIDE_PX, SIDE_PX).hand) + np.array([left, top] * 2)
+        found = torch_detector(network, 64, 0.01).locate(plates[-1:])[0].detections
+        overlaps.append(overlap(truth, np.array([found[0].box]))[0] if found and found[0].region == 0 else 0)
+    assert np.median(overlaps) > 0.5
+
+    views = np.stack([letterbox(plate, 64)[0] for plate in plates[:3]])
+    export.write_detector(tmp_path, network, views[0])
+    compiled = open_engine(tmp_path / "detector.onnx", "openvino", cache_dir=tmp_path).run({"images": views})
+    np.testing.assert_allclose(compiled["boxes"], network(torch.from_numpy(views))[0].detach(), atol=0.5)
