@@ -17,7 +17,6 @@ x-settings: &settings
 x-node: &node
   <<: *service
   image: boneage:cpu
-  build: {context: .., dockerfile: deploy/Dockerfile, target: cpu}
   pull_policy: never
   init: true
   read_only: true
@@ -48,6 +47,7 @@ x-node: &node
 services:
   listener:
     <<: *node
+    build: {context: .., dockerfile: deploy/Dockerfile, target: cpu}
     command: [listener, --health-port, "9100"]
     environment:
       <<: *settings

@@ -9,7 +9,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sqlalchemy import Connection, Table, func, insert, select, text, union_all, update
@@ -24,7 +24,6 @@ from boneage.node.ledger.database import SQLITE_FILE, LedgerError
 from boneage.node.ledger.models import ModelRow, PromotionRow
 from boneage.node.ledger.tables import IS_OPEN, Base, DeliveryRow, ImageRow, ObjectRow, ProcessRow
 from boneage.node.logs import describe
-from boneage.node.models import store
 from boneage.node.node import Node
 from boneage.node.settings import LedgerSettings, Settings
 from boneage.node.spool import Spool, sync
@@ -38,6 +37,8 @@ class Contents:
     waiting: int
     files: int
     models: int
+    lost: int = 0
+    """Files that the ledger names and the spool lacks."""
 
     def __str__(self) -> str:
         return f"{self.images} images ({self.waiting} unfinished), {self.files} files and {self.models} models"
@@ -54,9 +55,11 @@ def back_up(node: Node, out: Path) -> Contents:
                 with copy.ledger.writing() as session:
                     _copy_rows(node, session)
                 # The ledger first: a file is in the spool before any row names it.
-                _forget(copy, node, _copy_files(copy, node.spool, copy.spool))
-                _copy_models(copy, node.settings, copy.settings)
-                contents = _contents(copy)
+                missing = _copy_files(copy, node.spool, copy.spool)
+                _forget(copy, missing)
+                _copy_models(node.settings, copy.settings)
+                # Retention may have removed files since the ledger was copied. Any other that is missing is a loss.
+                contents = replace(_contents(copy), lost=len(set(missing) & set(_spool_names(node))))
             copy.settings.data_dir.rename(out)
         sync(out.parent)
     return contents
@@ -81,7 +84,7 @@ def restore(node: Node, backup: Path) -> Contents:
         with closing(copy):
             if missing := _copy_files(copy, Spool(backup / "spool"), node.spool):
                 raise NodeError(f"{backup} is incomplete: {len(missing)} files of its spool are missing.")
-            _copy_models(copy, _settings_at(node.settings, backup), node.settings)
+            _copy_models(_settings_at(node.settings, backup), node.settings)
             with node.ledger.writing() as session:
                 _must_be_unused(session, node)
                 for table in reversed(_tables()):
@@ -167,21 +170,20 @@ def _copy_files(named_by: Node, source: Spool, target: Spool) -> list[str]:
     return missing
 
 
-def _forget(copy: Node, node: Node, missing: list[str]) -> None:
-    """Retention may have removed files since the ledger was copied. Any other that is missing is a loss."""
-    if missing and (lost := set(missing) & set(_spool_names(node))):
-        raise NodeError(f"{len(lost)} files that the ledger names are not in {node.spool.folder}. Check data_dir.")
+def _forget(copy: Node, missing: list[str]) -> None:
     with copy.ledger.writing() as session:
         for name in missing:
             for row in (ImageRow, ObjectRow):
                 session.execute(update(row).where(row.spool_name == name).values(spool_name=None))
 
 
-def _copy_models(named_by: Node, source: Settings, target: Settings) -> None:
-    with named_by.ledger.reading() as session:
-        rows = models.listed(session)
-    for row in rows:
-        store.keep(target, store.stored(source, row.id))
+def _copy_models(source: Settings, target: Settings) -> None:
+    """Unchecked, since one bundle that this release cannot read must not cost the whole backup."""
+    for file in source.models_dir.glob("[!.]*/*"):
+        folder = target.models_dir / file.parent.name
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        sync(shutil.copyfile(file, folder / file.name))
+        sync(folder)
 
 
 def _contents(node: Node) -> Contents:

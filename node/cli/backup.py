@@ -13,6 +13,10 @@ def backup(out: Annotated[Path, typer.Argument(help="A new folder.")], config: C
     from boneage.node.backup import back_up
 
     visit = administer(config)
-    print(f"Backed up to {out}: {back_up(visit.node, out)}. It holds patient data, and not the configuration.")
+    contents = back_up(visit.node, out)
+    print(f"Backed up to {out}: {contents}. It holds patient data, and not the configuration.")
     with visit.node.ledger.writing() as session:
         visit.did(session, "backed up", detail=str(out))
+    if contents.lost:
+        typer.echo(f"{contents.lost} files that the ledger names are not in the spool. Check data_dir.", err=True)
+        raise typer.Exit(1)

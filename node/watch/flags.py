@@ -10,7 +10,7 @@ FEWEST_HANDS = 40
 LATEST_HANDS = 60
 BASELINE_HANDS = 100
 DISTANCE_LIMIT = 0.14
-DRIFT_LIMIT = 0.16
+DRIFT_LIMIT = 0.15
 
 _REFUSAL_LIMIT = 0.05
 _BIAS_LIMIT_MONTHS = 3
@@ -21,7 +21,7 @@ Raised = Iterator[tuple[Flag, str]]
 
 def on_looks(hands: int, distance: float | None, drift: float | None, accepted: bool) -> Raised:
     if hands < FEWEST_HANDS:
-        yield Flag.NEW, f"It has sent {hands} of the {FEWEST_HANDS} hands needed to judge it. Check its first results."
+        yield Flag.NEW, f"The model has seen {hands} of the {FEWEST_HANDS} hands needed to judge it. Check its results."
     if distance is not None and distance > DISTANCE_LIMIT and not accepted:
         yield (
             Flag.UNFAMILIAR,

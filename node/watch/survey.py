@@ -1,4 +1,4 @@
-"""Measures each scanner from the ledger, and stores what it finds. Backfilled images and trials do not count."""
+"""Measures each scanner from the ledger, and stores what it finds. Backfilled images are not its present look."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +12,7 @@ from boneage.inference.refusal import Outcome
 from boneage.node.console.visit import Visit
 from boneage.node.errors import NodeError
 from boneage.node.ledger import models, scanners
+from boneage.node.ledger.clock import now
 from boneage.node.ledger.database import lock
 from boneage.node.ledger.labels import Label, labels
 from boneage.node.ledger.models import ModelRow
@@ -27,6 +28,7 @@ from boneage.node.watch.distance import Directions, Reference, distance
 INTERVAL_SECONDS = 60
 _LATEST_IMAGES = 100
 _LATEST_READINGS = 100
+_RETIRED_AFTER_SECONDS = 90 * 86400
 
 _LIVE = (ImageRow.priority == LIVE) & ~ImageRow.trial
 
@@ -60,6 +62,7 @@ class Watch:
         first = select(ResultRow.outcome).where(ResultRow.image_id == ImageRow.id).order_by(ResultRow.id).limit(1)
         answered = select(first.scalar_subquery()).select_from(ImageRow).where(ImageRow.scanner == scanner, _LIVE)
         answered = answered.where(ImageRow.outcome != Outcome.IGNORED).order_by(ImageRow.id.desc())
+        answered = answered.where(ImageRow.received_at > now() - _RETIRED_AFTER_SECONDS)
         if not (outcomes := session.scalars(answered.limit(_LATEST_IMAGES)).all()):
             return None
         refused = outcomes.count(Outcome.REFUSED)

@@ -85,7 +85,7 @@ class Stack(AbstractContextManager):
     def up(self, *names):
         for name in names:
             service, health_port = self.services[name], free_port()
-            command = ["boneage", *service["command"]] if "build" in service else service["command"]
+            command = ["boneage", *service["command"]] if "boneage" in service["image"] else service["command"]
             options = self._options(name, command, health_port)
             options["args"] += ["--bind", "127.0.0.1"] if name == "redis" else []
             with (self.folder / "log").open("a") as log:

@@ -34,7 +34,7 @@ def new(tmp_path, pacs):
         yield bench
 
 
-@pytest.mark.parametrize("kinds", ["sqlite to sqlite", "sqlite to postgresql", "postgresql to postgresql"])
+@pytest.mark.parametrize("kinds", ["sqlite to sqlite", "postgresql to sqlite", "postgresql to postgresql"])
 def test_pending_work_completes_after_a_restore_and_finished_work_is_not_repeated(kinds, request, tmp_path, pacs):
     source, target = (
         {} if kind == "sqlite" else {"url": request.getfixturevalue("postgres").new_database()}
@@ -97,12 +97,10 @@ def test_older_program_refuses_a_newer_backup(bench, new, pacs, tmp_path):
         backup.restore(new.node, tmp_path / "backup")
 
 
-def test_file_that_retention_removes_meanwhile_is_no_fault_but_a_lost_one_is(bench, new, tmp_path, monkeypatch):
+def test_file_that_retention_removes_meanwhile_is_no_fault_but_a_lost_one_is_counted(bench, new, tmp_path, monkeypatch):
     (row,) = bench.run(radiograph())
     bench.node.spool.remove(row.spool_name)
-    with pytest.raises(NodeError, match="1 files that the ledger names"):
-        backup.back_up(bench.node, tmp_path / "backup")
-    assert not (tmp_path / "backup").exists()
+    assert backup.back_up(bench.node, tmp_path / "lacking").lost == 1
 
     copy_rows = backup._copy_rows
     with monkeypatch.context() as patch:
@@ -111,6 +109,6 @@ def test_file_that_retention_removes_meanwhile_is_no_fault_but_a_lost_one_is(ben
             "_copy_rows",
             lambda *both: (copy_rows(*both), bench.execute(update(ImageRow).values(spool_name=None))),
         )
-        backup.back_up(bench.node, tmp_path / "backup")
+        assert backup.back_up(bench.node, tmp_path / "backup").lost == 0
     backup.restore(new.node, tmp_path / "backup")
     assert new.row(row.id).spool_name is None

@@ -1,6 +1,7 @@
 import cv2
 import numpy as np
 import pytest
+from sqlalchemy import update
 
 from boneage.inference import Assessor
 from boneage.inference.assessment import Assessment
@@ -10,6 +11,7 @@ from boneage.inference.reading import read_radiograph
 from boneage.node import monitoring
 from boneage.node.errors import NodeError
 from boneage.node.ledger import scanner_watches
+from boneage.node.ledger.tables import ImageRow
 from boneage.node.watch import flags, survey
 from boneage.node.watch.distance import Reference, distance
 from tests.support.bundles import features
@@ -65,6 +67,8 @@ def test_refusals_and_readers_own_ages_flag_their_scanner_alone(site_on_each_led
 
     site.promote(site.add("adapted", 9), "For the test")
     assert watched(site)["High"].readings == 0
+    site.execute(update(ImageRow).where(ImageRow.scanner == "Cropped").values(received_at=0))
+    assert "Cropped" not in watched(site)
 
 
 def test_a_few_refusals_raise_no_flag():
@@ -85,13 +89,18 @@ def test_mix_of_ages_is_no_distance_and_a_look_is(ages):
     assert distance(reference.directions(*hands(100, *ages, look=0.8)[::2])) > 2 * flags.DISTANCE_LIMIT
 
 
+def shrunk(pixels):
+    zoom = 400 / max(pixels.shape)
+    return cv2.resize(pixels, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+
+
 def test_real_hands_are_flagged_on_a_harsher_scanner_and_not_otherwise(full_size_radiographs):
     pytest.importorskip("torch")
     from boneage.training.adaptation.proof.scenarios import on_harsher_scanner
 
-    assessor, random = Assessor(), np.random.default_rng(0)
+    assessor, random = Assessor(threads=1), np.random.default_rng(0)
     reference = Reference(assessor.bundle.source_features())
-    hands = [(cv2.pyrDown(read_radiograph(each.path).pixels), Sex(each.sex)) for each in full_size_radiographs[:40]]
+    hands = [(shrunk(read_radiograph(each.path).pixels), Sex(each.sex)) for each in full_size_radiographs[:40]]
 
     def measured(scan):
         images = [Radiograph(scan(pixels), *pixels.shape, sex) for pixels, sex in hands]

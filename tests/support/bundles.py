@@ -26,7 +26,7 @@ def features(months, random, look=0.0):
     )
 
 
-def shifted(folder, name, offset_months, hollow=False, **changes):
+def shifted(folder, name, offset_months, hollow=False, source_hands=900, **changes):
     """The shipped bundle, reading so many months higher. A `hollow` one is small, and only for `BundleDouble`."""
     parent = Bundle.open()
     folder.mkdir(parents=True)
@@ -34,9 +34,9 @@ def shifted(folder, name, offset_months, hollow=False, **changes):
         (folder / file).write_text(file) if hollow else shutil.copyfile(parent.folder / file, folder / file)
     if hollow:
         random = np.random.default_rng(0)
-        months = random.uniform(10, 210, 900)
+        months = random.uniform(10, 210, source_hands)
         source = {"features": np.array([features(each, random) for each in months]), "months": months}
-        save_file(source | {"male": random.integers(2, size=900).astype(float)}, folder / SOURCE_FEATURES)
+        save_file(source | {"male": random.integers(2, size=source_hands).astype(float)}, folder / SOURCE_FEATURES)
     lines = dict.fromkeys(Sex, Line(offset_months=offset_months))
     changes |= {"name": name, "calibration": Calibration(lines=lines, interval_factor=2)}
     manifest = parent.manifest.model_copy(update=changes | {"files": {file: digest(folder / file) for file in FILES}})
