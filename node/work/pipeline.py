@@ -1,10 +1,13 @@
 """The way of a batch: read, assess, issue the SRs, then draw the pictures."""
 
 import logging
+import os
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from boneage.inference.assessment import Assessment
 from boneage.inference.assessor import Assessor
@@ -25,6 +28,8 @@ from boneage.node.work.lineage import Lineage, naming_what_arrived, surviving_am
 
 log = logging.getLogger(__name__)
 
+# The codecs release the GIL, and a compressed image takes longer to decode than to assess.
+_READERS = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "reader")
 _GONE = Refusal(Outcome.REFUSED, Reason.DAMAGED, "The image is no longer kept. Send it again from its source.")
 
 
@@ -48,7 +53,8 @@ class Case:
 
 def process(node: Node, assessor: Assessor, batch: Sequence[Job]) -> None:
     # By date, so that a prior study which came along with today's is in today's report.
-    cases = [open_case(node, job) for job in sorted(batch, key=lambda job: job.image.study_date)]
+    ordered = sorted(batch, key=lambda job: job.image.study_date)
+    cases = list((_READERS.map if len(batch) > 1 else map)(partial(open_case, node), ordered))
     wanted = [case for case in cases if case.needs_result and not case.lineage.repeats_id]
     radiographs = [case.radiograph for case in wanted if case.radiograph]
     with _timed("assess", *(case.job for case in wanted if case.radiograph)):
