@@ -38,9 +38,7 @@ def assess(
     ] = "auto",
 ) -> None:
     """Give the bone age of each hand radiograph, or the reason why there is none."""
-    # For one file most of the time goes to starting, which spinning BLAS threads and the garbage collector slow.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.disable()
+    gc.disable()  # for one file most of the time goes to imports, which leave no garbage
     from boneage.inference import Assessor, Sex
     from boneage.inference.bulk import assess_files
     from boneage.inference.bundle import BundleError

@@ -122,8 +122,8 @@ def training(rig, notes):
     from boneage.training.workspace import store_images
     from tests.benchmarks.usual import read
 
-    count, files, settings = rig.scaled(64), rig.inputs.files(), rig.bundle.manifest.preprocessing
-    schedule = {"epochs": 1, "batch": min(count, 32)}
+    count, files, settings = rig.scaled(128), rig.inputs.files(), rig.bundle.manifest.preprocessing
+    schedule = {"epochs": 1, "batch": min(count, 16)}
     cascade = {"start": "random", "architecture": rig.bundle.manifest.architecture, "schedule": schedule}
     recipe, detector = Recipe(preprocessing=settings, cascade=cascade), Assessor(rig.bundle).detector
     console.quiet = True
@@ -136,9 +136,7 @@ def training(rig, notes):
         return [hands[number % len(hands)] for number in range(count)]
 
     stored_arrays = store_images(files, rig.work / "training", recipe.stored_px)
-    hands, started = located(stored_arrays), time.perf_counter()
-    train_cascade(hands, [], recipe, rig.work / "training")
-    ours_seconds = time.perf_counter() - started
+    hands = located(stored_arrays)
 
     # The same samples and augmentation, from a file that is decoded anew each time.
     scratch = rig.work / "training" / "decoded.npy"
@@ -163,11 +161,11 @@ def training(rig, notes):
             network(batch["crops"].float(), batch["male"])[1], batch, batch["months"], recipe.cascade.loss
         ).backward()
         optimiser.step()
-    compare(
-        f"One training epoch of {count} images",
-        ours_seconds,
-        "A plain PyTorch loop",
-        time.perf_counter() - started,
-        "s",
-        2,
-    )
+    plain_seconds = time.perf_counter() - started
+    del network, optimiser
+
+    # Ours comes second, since it changes how the whole process allocates memory.
+    started = time.perf_counter()
+    train_cascade(hands, [], recipe, rig.work / "training")
+    ours_seconds = time.perf_counter() - started
+    compare(f"One training epoch of {count} images", ours_seconds, "A plain PyTorch loop", plain_seconds, "s", 2)

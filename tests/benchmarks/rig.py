@@ -167,7 +167,7 @@ class Rig:
         port = free_port()
         with subprocess.Popen(self.usual_command(command, port, self.pacs.port), cwd=ROOT) as process:
             try:
-                wait_for(lambda: is_listening(port) or process.poll() is not None, "the usual way")
+                wait_for(lambda: is_listening(port) or process.poll() is not None, "the usual way", timeout=240)
                 yield self._warmed(Peer(port, psutil.Process(process.pid)))
             finally:
                 process.kill()

@@ -151,6 +151,13 @@ def test_a_fault_of_the_disk_is_not_blamed_on_the_image():
             read_radiograph(Failing(data))
 
 
+def test_a_missing_codec_is_not_blamed_on_the_image(monkeypatch):
+    data = compressed(uid.JPEGLSLossless, imagecodecs.jpegls_encode(hand()))
+    monkeypatch.setitem(sys.modules, "imagecodecs", None)
+    with pytest.raises(ImportError):
+        read_radiograph(io.BytesIO(data))
+
+
 def test_a_png_loads_no_dicom_library():
     program = (
         "import sys; from boneage.inference.reading import *; read_radiograph(sys.argv[1]).pixels; print(*sys.modules)"
