@@ -52,7 +52,7 @@ def _decode(frame: bytes, layout: Layout, codec: Codec) -> Samples:
         return _rle(frame, layout)
     if _END_OF_IMAGE not in frame.rstrip(b"\0")[-16:]:
         raise damaged("its compressed pixels are cut short")
-    return jpeg_2000.decode(frame, layout) if codec is Codec.JPEG_2000 else jpeg.decode(frame, layout)
+    return jpeg_2000.decode(frame, layout) if codec is Codec.JPEG_2000 else jpeg.decode(frame, layout.check_stream)
 
 
 def _frame(data: bytes) -> bytes:

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageOps, JpegImagePlugin, PngImagePlugin
 
 from boneage.inference.radiograph import Radiograph, Sex
-from boneage.inference.reading import limits
+from boneage.inference.reading import jpeg, limits
 from boneage.inference.reading.files import Format
 from boneage.inference.reading.limits import as_damage
 from boneage.inference.reading.shrinking import check_not_blank, shrink
@@ -24,5 +24,9 @@ def read_picture(stream: BinaryIO, sex: Sex | None, kind: Format) -> Radiograph:
         # A photograph of a film is stored as the camera lay, and is shown turned.
         ImageOps.exif_transpose(image, in_place=True)
         pixels = shrink(np.asarray(image if image.mode in ("L", "I;16") else image.convert("L")))
+        if kind is Format.JPEG:
+            # Pillow knows the colour spaces of JPEG files, but decodes a corrupt stream without complaint.
+            stream.seek(0)
+            jpeg.decode(stream.read(), lambda rows, columns, _: limits.check_image_size(rows, columns))
     check_not_blank(pixels)
     return Radiograph(pixels, image.height, image.width, sex)

@@ -140,6 +140,33 @@ def test_a_picture_in_any_mode_is_read_and_refused_when_cut_short(kind, mode):
     assert read_radiograph(io.BytesIO(data[: len(data) * 3 // 4])).reason is Reason.DAMAGED
 
 
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"optimize": True},
+        {"subsampling": 0},
+        {"subsampling": 1},
+        {"restart_marker_rows": 1},
+        {"restart_marker_blocks": 3},
+    ],
+    ids=str,
+)
+def test_a_jpeg_file_is_refused_only_if_its_stream_is_broken(mode, options):
+    for shape in ((256, 208), (251, 203)):
+        data = picture(Image.fromarray(hand(*shape, bits=8)).convert(mode), "JPEG", quality=90, **options)
+        assert read_radiograph(io.BytesIO(data + b"a camera's trailer")).pixels.shape == shape
+        half = len(data) // 2
+        for broken in (data[:half] + b"\xff\xd9", data[:half] + data[half + half // 10 :]):
+            assert read_radiograph(io.BytesIO(broken)).reason is Reason.DAMAGED
+
+
+def test_a_progressive_jpeg_is_read():
+    data = picture(Image.fromarray(hand(bits=8)), "JPEG", progressive=True)
+    assert read_radiograph(io.BytesIO(data)).pixels.shape == hand().shape
+
+
 def test_a_png_keeps_its_sixteen_bits():
     assert np.array_equal(read_radiograph(io.BytesIO(picture(Image.fromarray(hand()), "PNG"))).pixels, hand())
 
