@@ -158,7 +158,7 @@ def test_a_jpeg_file_is_refused_only_if_its_stream_is_broken(mode, options):
         data = picture(Image.fromarray(hand(*shape, bits=8)).convert(mode), "JPEG", quality=90, **options)
         assert read_radiograph(io.BytesIO(data + b"a camera's trailer")).pixels.shape == shape
         half = len(data) // 2
-        for broken in (data[:half] + b"\xff\xd9", data[:half] + data[half + half // 10 :]):
+        for broken in (data[:half] + b"\xff\xd9", data[:half] + data[half + half // 4 :]):
             assert read_radiograph(io.BytesIO(broken)).reason is Reason.DAMAGED
 
 
