@@ -130,7 +130,7 @@ def _objections(old: Bundle, new: Bundle, errors: list[Errors], newly_refused: i
         yield f"It reads by {new.manifest.scale}, and the live model by {old.manifest.scale}."
     children = errors[0].children if errors else 0
     if children < FEWEST_CHILDREN:
-        yield f"It has shadowed held-out readers' ages of {children} children, and {FEWEST_CHILDREN} are needed."
+        yield f"There are held-out readers' ages of {children} children to judge by, and {FEWEST_CHILDREN} are needed."
     # Readers correct what the live model got wrong, which flatters any rival. So blind readings have their own say.
     for group in errors:
         counts = group is errors[0] or (group.group == "read blind" and group.children >= _FEWEST_BLIND_CHILDREN)
