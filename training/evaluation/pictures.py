@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
-from boneage.inference.radiograph import Radiograph, Sex
+from boneage.inference.radiograph import Pixels, Radiograph, Sex
 from boneage.inference.reading import read_radiograph
 from boneage.inference.regions import Regions
 from boneage.training.case import Case
@@ -51,7 +51,7 @@ def thumbnail(case: Case, regions: Regions | None) -> str | None:
     radiograph = read_radiograph(case.path, policy=None)
     if not isinstance(radiograph, Radiograph):
         return None
-    black, white = np.percentile(radiograph.pixels[::3, ::3], (1, 99.7))
+    black, white = np.percentile(_between_the_regions(radiograph, regions), (1, 99.7))
     grey = np.clip((radiograph.pixels - black) * 255 / max(white - black, 1), 0, 255)
     picture = Image.fromarray(grey.astype(np.uint8)).convert("RGB")
     picture.thumbnail((_THUMBNAIL_PX, _THUMBNAIL_PX))
@@ -61,6 +61,16 @@ def thumbnail(case: Case, regions: Regions | None) -> str | None:
             ImageDraw.Draw(picture).rectangle(box, outline=colour)
     picture.save(file := io.BytesIO(), "JPEG", quality=85)
     return _url("jpeg", file)
+
+
+def _between_the_regions(radiograph: Radiograph, regions: Regions | None) -> Pixels:
+    """The pixels that set the window: a bright marker beside the hand would leave its bones dark."""
+    if regions is None:
+        return radiograph.pixels[::3, ::3]
+    rows, columns = radiograph.pixels.shape
+    edges = np.array(regions.scaled(columns / radiograph.columns, rows / radiograph.rows).boxes[1:], int)
+    (left, top), (right, bottom) = edges[:, :2].min(axis=0), edges[:, 2:].max(axis=0)
+    return radiograph.pixels[top : bottom + 1, left : right + 1]
 
 
 def _readings(scored: Sequence[Scored]) -> NDArray[np.float64]:

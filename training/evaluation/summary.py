@@ -13,6 +13,8 @@ from boneage.training.evaluation.statistics import icc, mean_interval, pearson_r
 Figures = dict[str, Any]
 
 _BAND_YEARS = 3
+_FEWEST_FOR_SPREAD = 5
+"""From fewer hands, a bootstrap interval or a correlation looks far surer than it is."""
 
 
 def summarise(outcomes: Outcomes) -> Figures:
@@ -65,19 +67,20 @@ def _errors(scored: Sequence[Scored]) -> Figures:
     errors = np.array([each.error_months for each in scored]).round(6)
     low, high = np.array([each.assessment.interval_months for each in scored]).reshape(-1, 2).T
     patients = [each.case.patient for each in scored]
+    enough = len(scored) >= _FEWEST_FOR_SPREAD
 
     def mean(values: Any) -> float | None:
         return float(np.mean(values)) if scored else None
 
     figures = {
         "mae_months": mean(np.abs(errors)),
-        "mae_interval_months": mean_interval(np.abs(errors), patients) if scored else None,
+        "mae_interval_months": mean_interval(np.abs(errors), patients) if enough else None,
         "rmse_months": float(np.sqrt(np.mean(errors**2))) if scored else None,
         "bias_months": mean(errors),
-        "bias_interval_months": mean_interval(errors, patients) if scored else None,
+        "bias_interval_months": mean_interval(errors, patients) if enough else None,
         **{f"within_{months}_months": mean(np.abs(errors) <= months) for months in (6, 12, 24)},
-        "pearson_r": pearson_r(labels, labels + errors) if scored else None,
-        "icc": icc(labels, labels + errors),
+        "pearson_r": pearson_r(labels, labels + errors) if enough else None,
+        "icc": icc(labels, labels + errors) if enough else None,
         "interval_coverage": mean((low <= labels) & (labels <= high)),
         "interval_width_months": mean(high - low),
     }

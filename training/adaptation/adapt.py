@@ -1,0 +1,112 @@
+"""From a site's images, with whatever labels it has, to an ordinary bundle."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import ValidationError
+
+from boneage.inference.assessor import Assessor
+from boneage.inference.bundle import Bundle
+from boneage.inference.manifest import Manifest
+from boneage.training import export
+from boneage.training.adaptation import record
+from boneage.training.adaptation.choice import FEWEST_CHILDREN, cross_validate
+from boneage.training.adaptation.hands import Hands
+from boneage.training.adaptation.methods import METHODS, PARENT, Adapter, Alignment, Correction, Method, one_thread
+from boneage.training.adaptation.model import Model
+from boneage.training.calibration import interval_factor
+from boneage.training.cascade.network import Cascade
+from boneage.training.case import Case
+from boneage.training.errors import TrainingError
+from boneage.training.progress import console
+
+_ARL = Method(Alignment.ARL)
+_FEWEST_TO_ALIGN = 50
+_FEWEST_FOR_UNCHECKED_ARL = 500
+"""With a hundred hands it learns their quirks, and with no labels nothing would show that."""
+_LEAST_SPAN_MONTHS = 96
+"""Of the middle 90% of a site's predicted ages. Aligned to small children alone, a head misreads a teenager."""
+_FEWEST_TO_NARROW = 100
+"""With fewer children a 90% interval's true coverage strays by more than 3 points, so it may only widen."""
+
+
+class Adapted(NamedTuple):
+    method: Method
+    model: Model
+    held_out: dict[str, Any] | None
+
+
+def check_destination(parent: Bundle, out: Path, name: str) -> None:
+    """Before the work, so that none of it is lost."""
+    export.check_vacant(out)
+    try:
+        Manifest.model_validate(dict(parent.manifest) | {"name": name})
+        out.parent.mkdir(parents=True, exist_ok=True)
+    except ValidationError as error:
+        raise TrainingError("A model's name has up to 40 letters, digits, dots, dashes and underscores.") from error
+    except OSError as error:
+        raise TrainingError(f"Cannot make the folder {out.parent}: {error.strerror}") from error
+
+
+@one_thread()
+def adapt(assessor: Assessor, cases: Sequence[Case], out: Path, name: str, forced: Method | None, seed: int) -> Bundle:
+    parent = assessor.bundle
+    model = Model.of(parent)
+    local = Hands.assessed(assessor, cases)
+    # A head that has been aligned once no longer reads the source's features as the source.
+    aligned = (parent.manifest.adaptation or {}).get("aligned", False)
+    if forced and (obstacle := _obstacle(forced, model, local, aligned)):
+        raise TrainingError(f"Cannot adapt by {forced}: {obstacle}.")
+    console.print("Fitting and comparing the methods")
+    adapter = Adapter(model, Hands.of_source(parent), local, seed)
+    adapted = choose(adapter, local.labelled, possible_methods(model, local, aligned), forced)
+    made = {
+        "method": str(adapted.method),
+        "aligned": aligned or adapted.method.alignment is not Alignment.NONE,
+        "images": len(local),
+        "refused_images": len(cases) - len(local),
+        "labelled_children": local.labelled.children,
+        "held_out": adapted.held_out,
+    }
+    network = None
+    if adapted.model.head is not model.head:
+        console.print("Exporting the new network")
+        network = Cascade.load(parent)
+        network.head = adapted.model.head
+    return export.derive_bundle(parent, out, network, name=name, calibration=adapted.model.calibration, adaptation=made)
+
+
+def choose(adapter: Adapter, labelled: Hands, methods: Sequence[Method], forced: Method | None = None) -> Adapted:
+    """The best of `methods`, fitted on all the labels, with its interval set from its cross-validated errors."""
+    if labelled.children < FEWEST_CHILDREN:
+        method = forced or (_ARL if _ARL in methods and len(adapter.local) >= _FEWEST_FOR_UNCHECKED_ARL else PARENT)
+        return Adapted(method, adapter.fit(method), None)
+    trial = cross_validate(adapter, labelled, [forced] if forced else methods)
+    method = forced or trial.best()
+    model = adapter.fit(method, labelled)
+    factor = interval_factor(trial.errors[method], trial.spreads[method])
+    if labelled.children < _FEWEST_TO_NARROW:
+        factor = max(factor, adapter.factor_for_parents_width(model))
+    errors = trial.errors[method] if forced or method == PARENT else trial.errors_of_choosing()
+    return Adapted(method, model.with_interval_factor(factor), record.held_out_evidence(trial, errors))
+
+
+def possible_methods(model: Model, local: Hands, aligned: bool = False) -> list[Method]:
+    narrow = np.ptp(np.percentile(model.months(local).numpy(), (5, 95))) < _LEAST_SPAN_MONTHS
+    methods = (method for method in METHODS if method.alignment is Alignment.NONE or not narrow)
+    return [method for method in methods if not _obstacle(method, model, local, aligned)]
+
+
+def _obstacle(method: Method, model: Model, local: Hands, aligned: bool) -> str | None:
+    aligns = method.alignment is not Alignment.NONE
+    if (aligns or method.correction is Correction.FINE_TUNING) and not model.has_wide_layer:
+        return "this bundle's head has no hidden layer"
+    if aligns and aligned:
+        return "this bundle is aligned to a site already, so start from its parent"
+    if aligns and len(local) < _FEWEST_TO_ALIGN:
+        return f"it needs {_FEWEST_TO_ALIGN} hands, and there are {len(local)}"
+    if method.correction is not Correction.NONE and local.labelled.children < FEWEST_CHILDREN:
+        return f"it needs the ages of {FEWEST_CHILDREN} children, and there are {local.labelled.children}"
+    return None
