@@ -8,7 +8,7 @@ ifeq ($(shell uname -sm),Linux x86_64)
 EXTRAS := $(EXTRAS),tensorrt-rtx
 endif
 
-.PHONY: demo test lint install
+.PHONY: demo test lint benchmark install
 
 demo: $(VENV)/.base
 	$(BIN)/boneage demo $(FILES)
@@ -24,6 +24,10 @@ lint: install
 	ln -sfn ../../../inference ../../../node ../../../training build/layout/boneage
 	MYPYPATH=build/layout $(BIN)/mypy
 	PYTHONPATH=build/layout $(BIN)/lint-imports
+
+benchmark: install
+	$(INSTALL) ".[benchmark]"
+	$(BIN)/python -m tests.benchmarks
 
 install: $(VENV)/.everything
 
