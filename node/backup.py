@@ -67,8 +67,8 @@ def back_up(node: Node, out: Path) -> Contents:
 
 def restore(node: Node, backup: Path) -> Contents:
     """Into a node that has received nothing. The rows come last and in one transaction, so a failure can be retried."""
-    if not (backup / SQLITE_FILE).is_file() or not (backup / "spool" / "incoming").is_dir():
-        raise NodeError(f"{backup} is no backup: it has no {SQLITE_FILE} and spool.")
+    if not (backup / SQLITE_FILE).is_file():
+        raise NodeError(f"{backup} is no backup: it has no {SQLITE_FILE}.")
     if monitoring.status(node).processes:
         raise NodeError("The node is running. Stop all its processes before restoring.")
     with node.ledger.reading() as session:

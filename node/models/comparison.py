@@ -156,13 +156,13 @@ def _groups(pairs: Sequence[Pair]) -> Iterator[tuple[str, list[Pair]]]:
 
 
 def _shift(group: str, pairs: list[Pair]) -> Shift:
-    moves = [pair.new - pair.old for pair in pairs]
+    moves = sorted((pair.new - pair.old for pair in pairs), key=math.fabs)
     return Shift(
         group,
         images=len(pairs),
         mean_months=mean((pair.child, pair.new - pair.old) for pair in pairs),
         large=sum(abs(move) > LARGE_SHIFT_MONTHS for move in moves),
-        largest_months=round(max(moves, key=math.fabs), 1),
+        largest_months=round(moves[-1], 1),
     )
 
 

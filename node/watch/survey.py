@@ -1,7 +1,6 @@
 """Measures each scanner from the ledger, and stores what it finds. Backfilled images are not its present look."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from sqlalchemy import Row, Select, delete, func, select
@@ -100,13 +99,13 @@ class Watch:
             ),
         )
 
-    def _directions(self, bundle: Bundle, hands: Sequence[Row[Any]]) -> Directions:
+    def _directions(self, bundle: Bundle, hands: Sequence[Row[int, bytes | None, str]]) -> Directions:
         self._reference = self._reference or Reference(bundle.source_features())
         features = np.stack([np.frombuffer(hand.features, "<f4") for hand in hands])
         return self._reference.directions(features, np.array([hand.sex == "M" for hand in hands]))
 
 
-def _hands(session: Session, scanner: str, model_id: str) -> Select[Any]:
+def _hands(session: Session, scanner: str, model_id: str) -> Select[int, bytes | None, str]:
     """Those whose features came from the live model's backbone."""
     space = session.get_one(ModelRow, model_id).feature_space
     return (
