@@ -151,6 +151,11 @@ def training(rig, notes):
             np.save(scratch, read(pydicom.dcmread(files[index % len(files)])).pixels)
             return samples.draw(index, random)
 
+    # PyTorch loads much of itself at its first step, which neither side should pay for.
+    layer = torch.nn.Conv2d(1, 1, 3)
+    layer(torch.ones(1, 1, 8, 8)).sum().backward()
+    torch.optim.AdamW(layer.parameters()).step()
+
     started = time.perf_counter()
     network = Cascade(recipe.cascade.architecture, len(settings.crops)).to(device())
     optimiser = torch.optim.AdamW(network.parameters())
