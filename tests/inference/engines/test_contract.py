@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from boneage.inference.bundle import CASCADE_GRAPH, CASCADE_PROBE, Bundle
 from boneage.inference.engines import BUNDLE_CACHE, EngineError, open_engine
 from tests.inference.engines.graphs import BINS, WIDTH, batch, expected_months, write_graph
 
@@ -119,3 +120,14 @@ def test_a_file_that_is_no_graph_is_an_error(graph, kind, cache):
     graph.write_bytes(b"not a graph")
     with pytest.raises(EngineError, match=r"small\.onnx"):
         open_engine(graph, kind, cache_dir=cache)
+
+
+def test_the_shipped_cascade_keeps_its_outputs_names_whether_compiled_or_cached(cache):
+    bundle = Bundle.open()
+    probe = bundle.tensors(CASCADE_PROBE)
+    inputs = {name: probe.pop(name) for name in ("crops", "male")}
+    for _ in ("compiled", "cached"):
+        outputs = open_engine(bundle.folder / CASCADE_GRAPH, "openvino", cache_dir=cache).run(inputs)
+        assert outputs.keys() == probe.keys()
+        for name, expected in probe.items():
+            assert outputs[name] == pytest.approx(expected, abs=0.1), name
