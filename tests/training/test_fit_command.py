@@ -1,4 +1,4 @@
-"""`boneage-train fit` and `export`, as a site runs them: a folder, a label file, and the shipped model to start from."""
+"""`boneage-train fit` and `export` as a site runs them: a folder, labels, and the shipped model to start from."""
 
 import os
 import subprocess
