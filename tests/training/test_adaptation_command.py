@@ -2,7 +2,10 @@ import pytest
 
 from boneage.inference import Assessor
 from boneage.inference.bundle import CASCADE_GRAPH, DETECTOR_GRAPH, FILES, MANIFEST, SOURCE_FEATURES, Bundle
+from boneage.training.adaptation.proof import stages
 from boneage.training.errors import TrainingError
+from boneage.training.labels import read_cases
+from boneage.training.recipe import Recipe
 from tests.support.clinic import boneage_train, write_hands, write_noise
 
 READERS_HIGH_MONTHS = 15
@@ -76,3 +79,14 @@ def test_what_cannot_be_done_is_said_and_writes_nothing(tmp_path, options, cause
     with pytest.raises(TrainingError, match=cause):
         boneage_train("adapt", tmp_path / "images", "--out", tmp_path / "new", *options)
     assert not (tmp_path / "new").exists()
+
+
+def test_the_proof_never_starts_from_a_model_that_has_seen_both_sites(tmp_path):
+    write_hands(tmp_path / "images", 2)
+    cases = read_cases(tmp_path / "images", None, ages_required=False)
+    assert Recipe.read("one-site").cascade.start == "imagenet"
+    with pytest.raises(TrainingError, match="seen both sites"):
+        stages.source_bundle(cases, Recipe(), tmp_path)
+    (tmp_path / "source").symlink_to(Bundle.open().folder)
+    with pytest.raises(TrainingError, match="source site alone"):
+        stages.source_bundle(cases, Recipe.read("one-site"), tmp_path)
