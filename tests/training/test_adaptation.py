@@ -181,6 +181,15 @@ def test_a_site_of_small_children_is_not_aligned_by_default(parent, source, site
     assert (adapted.model, adapted.held_out) == (parent, None)
 
 
+def test_labels_correct_the_ages_by_default_only_if_they_span_them(parent, source, site):
+    read = read_high(read_high(site))
+    of_small = replace(read, months=torch.where(parent.months(read) < 84, read.months, torch.nan))
+    for local, shift_months in ((read, 12), (of_small, 0)):
+        methods = [method for method in possible_methods(parent, local) if method in (OFFSET, LINES)]
+        model = choose(Adapter(parent, source, local), local.labelled, methods).model
+        assert float(shift(model, parent, site).mean()) == pytest.approx(shift_months, abs=1)
+
+
 def test_an_aligned_bundle_is_not_aligned_twice(parent, site):
     assert possible_methods(parent, site) == list(METHODS)
     assert possible_methods(parent, site, aligned=True) == [PARENT, OFFSET, LINES, FINE_TUNING]

@@ -31,7 +31,7 @@ def adapt(folder, out, *options):
 
 def test_readers_who_run_high_are_followed_and_the_evidence_is_recorded(site, tmp_path):
     folder, unlabelled, its_age = site
-    printed, bundle = adapt(folder, tmp_path / "new")
+    printed, bundle = adapt(folder, tmp_path / "new", "--correction", "offset")
     assert Assessor(bundle).assess(unlabelled).bone_age_months == pytest.approx(its_age, abs=1)
     made, parent = bundle.manifest.adaptation, Bundle.open()
     assert (made["method"], made["images"], made["refused_images"], made["labelled_children"]) == ("offset", 13, 1, 12)

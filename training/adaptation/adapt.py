@@ -27,7 +27,7 @@ _FEWEST_TO_ALIGN = 50
 _FEWEST_FOR_UNCHECKED_ARL = 500
 """With a hundred hands it learns their quirks, and with no labels nothing would show that."""
 _LEAST_SPAN_MONTHS = 96
-"""Of the middle 90% of a site's predicted ages. Aligned to small children alone, a head misreads a teenager."""
+"""Of the middle 90% of a site's predicted ages. Fitted to small children alone, a model misreads a teenager."""
 _FEWEST_TO_NARROW = 100
 """With fewer children a 90% interval's true coverage strays by more than 3 points, so it may only widen."""
 
@@ -59,6 +59,11 @@ def adapt(assessor: Assessor, cases: Sequence[Case], out: Path, name: str, force
     aligned = (parent.manifest.adaptation or {}).get("aligned", False)
     if forced and (obstacle := _obstacle(forced, model, local, aligned)):
         raise TrainingError(f"Cannot adapt by {forced}: {obstacle}.")
+    if not forced and local.labelled.children >= FEWEST_CHILDREN and not _spans_the_ages(model, local.labelled):
+        console.print(
+            f"The labelled hands span under {_LEAST_SPAN_MONTHS // 12} years, and a correction would move the ages of "
+            "all others unchecked, so none is tried. Label more ages or, if you see no others, give --correction."
+        )
     console.print("Fitting and comparing the methods")
     adapter = Adapter(model, Hands.of_source(parent), local, seed)
     adapted = choose(adapter, local.labelled, possible_methods(model, local, aligned), forced)
@@ -94,9 +99,18 @@ def choose(adapter: Adapter, labelled: Hands, methods: Sequence[Method], forced:
 
 
 def possible_methods(model: Model, local: Hands, aligned: bool = False) -> list[Method]:
-    narrow = np.ptp(np.percentile(model.months(local).numpy(), (5, 95))) < _LEAST_SPAN_MONTHS
-    methods = (method for method in METHODS if method.alignment is Alignment.NONE or not narrow)
-    return [method for method in methods if not _obstacle(method, model, local, aligned)]
+    aligns, corrects = _spans_the_ages(model, local), _spans_the_ages(model, local.labelled)
+    return [
+        method
+        for method in METHODS
+        if (aligns or method.alignment is Alignment.NONE)
+        and (corrects or method.correction is Correction.NONE)
+        and not _obstacle(method, model, local, aligned)
+    ]
+
+
+def _spans_the_ages(model: Model, hands: Hands) -> bool:
+    return bool(hands) and np.ptp(np.percentile(model.months(hands).numpy(), (5, 95))) >= _LEAST_SPAN_MONTHS
 
 
 def _obstacle(method: Method, model: Model, local: Hands, aligned: bool) -> str | None:

@@ -43,7 +43,8 @@ def in_words(made: dict[str, Any]) -> Iterator[str]:
     for method, mae_months in held_out["mae_months_by_method"].items():
         yield f"  {method:<25}{mae_months:6.2f}{'  <- used' if method == made['method'] else ''}"
     if kept:
-        yield "Nothing clearly beat the parent, so its ages are kept. Its interval was checked against these labels."
+        yield "Nothing that was tried clearly beat the parent, so its ages are kept."
+        yield "Its interval was checked against these labels."
     else:
         gain = figure(held_out["gain_interval_months"], "+.2f")
         yield (

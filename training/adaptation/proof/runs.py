@@ -95,7 +95,11 @@ def _models(
         labelled = shuffled[np.arange(min(count, len(local)))]
         for method in methods:
             yield Arm(str(count), str(method)), adapter.fit(method, labelled), method
-        default = choose(adapter, labelled, possible_methods(parent, local))
+        partly = replace(
+            local,
+            months=torch.where(torch.from_numpy(np.isin(local.patients, labelled.patients)), local.months, torch.nan),
+        )
+        default = choose(adapter, labelled, possible_methods(parent, partly))
         yield Arm(str(count), DEFAULT), default.model, default.method
     if methods:
         yield FULLY_LABELLED, adapter.fit(_FINE_TUNING, local), _FINE_TUNING
