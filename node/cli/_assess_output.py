@@ -37,7 +37,12 @@ class Entry:
 
         source, radiograph = self.finding.reading.header, self.radiograph
         size = (radiograph.rows, radiograph.columns) if radiograph else (0, 0)
-        header = SourceHeader.without_dicom(*size) if source is None else SourceHeader.from_dataset(source)
+        header = unfiled = SourceHeader.without_dicom(*size)
+        if source is not None:
+            header = SourceHeader.from_dataset(source)
+            # An anonymiser may have emptied these, and no valid report can be written without them.
+            uids = ("study_uid", "sop_class_uid", "sop_instance_uid")
+            header = header.model_copy(update={uid: getattr(header, uid) or getattr(unfiled, uid) for uid in uids})
         return Result.compose(header, self.finding.result)
 
 

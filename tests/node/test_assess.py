@@ -156,3 +156,9 @@ def test_many_files_are_read_only_a_little_ahead_and_one_that_is_gone_is_refused
     first = next(assess_files(Assessor(), paths()))
     assert (first.path.name, first.result.reason) == ("0", Reason.UNREADABLE)
     assert len(taken) < 40
+
+
+def test_a_file_stripped_of_its_study_uid_gets_a_report_in_a_study_of_its_own(tmp_path):
+    (tmp_path / "a.dcm").write_bytes(as_bytes(dataset(hand(1000, 800), StudyInstanceUID="")))
+    assess("a.dcm", "--sex", "F", "--out", "out", "--form", "sr", cwd=tmp_path)
+    assert dcmread(tmp_path / "out" / "a.dcm.boneage.sr.dcm").StudyInstanceUID.is_valid

@@ -1,5 +1,7 @@
 """The paper's label, losses and changes to the backbone, and the recipes that choose among them."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import timm
@@ -104,3 +106,15 @@ def test_every_ablation_row_differs_from_the_others_and_has_the_same_budget():
     recipes = [arm.recipe for arm in ablation.arms(Recipe.read("ablation"))]
     assert len({recipe.model_dump_json() for recipe in recipes}) == len(recipes) == 14
     assert len({recipe.cascade.schedule for recipe in recipes}) == 1
+
+
+def test_the_ablation_table_tells_a_real_difference_from_the_seeds_noise(monkeypatch):
+    rows = ablation.arms(Recipe.read("ablation"))[:3]
+    per_image = np.random.default_rng(0).exponential(6, 300)
+    added = dict(zip((row.recipe.model_dump_json() for row in rows), [(0, 0), (1, 1), (-1, 3)], strict=True))
+    monkeypatch.setattr(
+        ablation, "held_out_errors", lambda _, recipe, seed, work: per_image + added[recipe.model_dump_json()][seed]
+    )
+    *_, steady, noisy = ablation.table(SimpleNamespace(held_out=per_image), rows, 2, None)
+    assert steady.endswith("| +1.00 (+1.00 to +1.00) |")
+    assert noisy.endswith("| +1.00 (-1.00 to +3.00) |")
