@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -25,7 +26,8 @@ def fingerprint(*inputs: object) -> str:
 @contextmanager
 def whole_file(path: Path) -> Iterator[Path]:
     """A name to write under, which becomes `path` only once the file is complete."""
-    unfinished = path.with_name(f"unfinished-{os.getpid()}-{path.name}")
+    # Two threads may store the same image, so each writes under a name of its own.
+    unfinished = path.with_name(f"unfinished-{os.getpid()}-{threading.get_ident()}-{path.name}")
     yield unfinished
     unfinished.replace(path)
 
@@ -51,8 +53,7 @@ def _store(file: Path, folder: Path, longest_px: int) -> Path | Refusal:
         if isinstance(radiograph, Refusal):
             return radiograph
         shrink = min(longest_px / max(radiograph.pixels.shape), 1.0)
-        # Two files may hold the same image, so each is written under a name of its own.
-        unfinished = folder / f"unfinished-{fingerprint(file, os.getpid())}.npy"
-        np.save(unfinished, cv2.resize(radiograph.pixels, (0, 0), fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA))
-        unfinished.replace(path)
+        pixels = cv2.resize(radiograph.pixels, (0, 0), fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
+        with whole_file(path) as unfinished:
+            np.save(unfinished, pixels)
     return path
