@@ -16,6 +16,7 @@ from sqlalchemy import Connection, Table, func, insert, select, text, union_all,
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
+from boneage.inference.folders import is_vacant, whole_folder
 from boneage.node import ledger as ledger_package
 from boneage.node import monitoring
 from boneage.node.errors import NodeError
@@ -46,21 +47,18 @@ class Contents:
 
 def back_up(node: Node, out: Path) -> Contents:
     """`out` appears only when it is whole."""
-    if out.exists():
-        raise NodeError(f"{out} already exists. Give each backup a new folder.")
     with _explained(f"back up to {out}"):
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".", dir=out.parent) as parent:
-            with closing(_embedded(node.settings, Path(parent, "backup"))) as copy:
-                with copy.ledger.writing() as session:
-                    _copy_rows(node, session)
-                # The ledger first: a file is in the spool before any row names it.
-                missing = _copy_files(copy, node.spool, copy.spool)
-                _forget(copy, missing)
-                _copy_models(node.settings, copy.settings)
-                # Retention may have removed files since the ledger was copied. Any other that is missing is a loss.
-                contents = replace(_contents(copy), lost=len(set(missing) & set(_spool_names(node))))
-            copy.settings.data_dir.rename(out)
+        if not is_vacant(out):
+            raise NodeError(f"{out} already exists. Give each backup a new folder.")
+        with whole_folder(out, 0o700) as draft, closing(_embedded(node.settings, draft)) as copy:
+            with copy.ledger.writing() as session:
+                _copy_rows(node, session)
+            # The ledger first: a file is in the spool before any row names it.
+            missing = _copy_files(copy, node.spool, copy.spool)
+            _forget(copy, missing)
+            _copy_models(node.settings, copy.settings)
+            # Retention may have removed files since the ledger was copied. Any other that is missing is a loss.
+            contents = replace(_contents(copy), lost=len(set(missing) & set(_spool_names(node))))
         sync(out.parent)
     return contents
 

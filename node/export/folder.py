@@ -2,7 +2,6 @@
 
 import hmac
 import os
-import tempfile
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +12,7 @@ from typing import NamedTuple
 import cv2
 from sqlalchemy import select
 
+from boneage.inference.folders import is_vacant, whole_folder
 from boneage.inference.radiograph import Radiograph
 from boneage.inference.reading import read_radiograph
 from boneage.node.console.visit import Visit
@@ -56,13 +56,11 @@ class Summary:
 def export(visit: Visit, out: Path, only_scanners: Sequence[str], hold_back: float) -> Summary:
     """`hold_back` is the share of children whose images stay behind, to judge the adapted model by."""
     node, summary = visit.node, Summary()
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+    if not is_vacant(out):
         raise NodeError(f"{out} already exists. Choose a new folder.")
     hands = _choose(node, only_scanners, hold_back, summary)
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".", dir=out.parent) as parent:
-            (draft := Path(parent, "export")).mkdir(mode=0o700)
+        with whole_folder(out, 0o700) as draft:
             with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
                 done = list(pool.map(lambda hand: _write(node, hand, draft), hands))
             hands = [hand for hand, written in zip(hands, done, strict=True) if written]
@@ -77,7 +75,6 @@ def export(visit: Visit, out: Path, only_scanners: Sequence[str], hold_back: flo
             with node.ledger.writing() as session:
                 exports.record(session, [hand.image_id for hand in labelled])
                 visit.did(session, "exported for training", detail=f"{len(hands)} images, {len(labelled)} ages: {out}")
-            draft.rename(out)
     except OSError as error:
         raise NodeError(f"Cannot export to {out}: {error.strerror}") from None
     summary.images, summary.ages, summary.unreadable = len(hands), len(labelled), done.count(False)
