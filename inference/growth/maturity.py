@@ -38,6 +38,8 @@ def judge_maturity(
     if sd is None:
         first, last = curve.ages_months[0], curve.ages_months[-1]
         return Omission(FIGURE, f"the SD table covers ages from {first:g} months to {last / 12:.3g} years only")
+    if mature and age_months > bone_age_months:
+        return Omission(FIGURE, "the skeleton is mature, and the patient is older than the end of the model's scale")
     low, high = interval_months or (bone_age_months, bone_age_months)
     if (high - low) / 2 > LIMIT_SD * sd:
         return Omission(FIGURE, "at this age the model's uncertainty is wider than the normal range")

@@ -76,7 +76,7 @@ def print_line(entry: Entry) -> None:
         result = entry.result
         parts = [wording.bone_age(result), f"90% interval {wording.interval(result)}"]
         if result.maturity:
-            parts.append(f"SD score {wording.sd_score(result, result.maturity)}")
+            parts.append(f"SD score {wording.sd_score(result, result.maturity)} ({result.maturity.verdict})")
         said = " ".join([f"{', '.join(parts)}.", *wording.cautions(result)])
     print(f"{_printable(entry.finding.path)}: {said}", flush=True)
 

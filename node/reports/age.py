@@ -11,9 +11,10 @@ _OLDEST_MONTHS = 100 * 12
 
 
 def months_between(first: date, last: date) -> float:
-    """Whole on the same day of a later month, so that a birthday is exact."""
+    """Whole on the same day of a later month and not before, so that a birthday is exact."""
     months = (last.year - first.year) * 12 + last.month - first.month
-    return round(months + (last.day - first.day) / max(monthrange(last.year, last.month)[1], first.day), 1)
+    part = (last.day - first.day) / max(monthrange(last.year, last.month)[1], first.day)
+    return round(months + min(part, -0.1 if part < 0 else 0.9), 1)
 
 
 def chronological_age(header: SourceHeader, birth_date: date | None) -> float | Omission:

@@ -75,10 +75,8 @@ def _story(result: Result, radiograph: Radiograph | None) -> list[Flowable]:
 
 def _identity(result: Result) -> Table:
     header = result.header
-    spellings = (", ".join(filter(None, group.split("^"))) for group in header.patient_name.split("="))
-    name = "=".join(spellings).rstrip("=")
     fields = {
-        "Patient": name if printable(name) else "See the DICOM header: this page's fonts lack the name's script",
+        "Patient": _name(header.patient_name),
         "Patient ID": header.patient_id,
         "Birth date": result.birth_date,
         "Study date": header.taken_on,
@@ -89,6 +87,12 @@ def _identity(result: Result) -> Table:
         for label, value in fields.items()
     ]
     return Table([cells], [_WIDTH * share for share in (0.33, 0.19, 0.145, 0.145, 0.19)], style=_FLUSH, spaceBefore=6)
+
+
+def _name(stated: str) -> str:
+    """In those of its scripts that the fonts have."""
+    name = wording.person("=".join(filter(printable, stated.split("="))))
+    return name if name or printable(stated) else "See the DICOM header: this page's fonts lack the name's script"
 
 
 def _figures(result: Result, width: float) -> list[Flowable]:

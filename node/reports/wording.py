@@ -1,5 +1,6 @@
 """A result in words. Every form and the console take their text from here, so that they cannot disagree."""
 
+from boneage.inference.assessment import Assessment
 from boneage.inference.growth.adult_height import AdultHeight
 from boneage.inference.growth.maturity import LIMIT_SD, Maturity, Verdict
 from boneage.inference.radiograph import Sex
@@ -19,9 +20,9 @@ def years_and_months(months: float, spelt: bool = False) -> str:
     return f"{years} y {rest} m"
 
 
-def bone_age(result: Result, spelt: bool = False) -> str:
-    assert result.bone_age_months is not None
-    return "at or above " * result.mature + years_and_months(result.bone_age_months, spelt)
+def bone_age(source: Result | Assessment | Earlier, spelt: bool = False) -> str:
+    assert source.bone_age_months is not None
+    return "at or above " * source.mature + years_and_months(source.bone_age_months, spelt)
 
 
 def interval(result: Result, spelt: bool = False) -> str:
@@ -31,7 +32,16 @@ def interval(result: Result, spelt: bool = False) -> str:
 
 
 def sd_score(result: Result, maturity: Maturity) -> str:
-    return f"{'at least ' * result.mature}{maturity.sd_score + 0:+.2f}"
+    return f"{'at least ' * result.mature}{maturity.sd_score:+z.2f}"
+
+
+def person(name: str) -> str:
+    """PS3.5 6.2.1: family^given^middle^prefix^suffix, in up to three scripts."""
+    scripts = []
+    for script in name.split("="):
+        family, *rest = script.split("^")
+        scripts.append(", ".join(filter(None, (family, " ".join(filter(None, rest))))))
+    return " = ".join(scripts).rstrip("= ").strip() if "^" in name else name
 
 
 def figures(result: Result) -> list[tuple[str, str]]:
@@ -59,7 +69,7 @@ def comparisons(result: Result) -> list[tuple[str, str]]:
         rows.append(("Population's spread", f"1 SD = {maturity.sd_months:.1f} months"))
     if result.standard:
         plate = f"{years_and_months(result.standard.months)} (no. {result.standard.number})"
-        rows.append(("Nearest atlas standard", plate))
+        rows.append(("Nearest atlas standard", plate + " or later" * result.mature))
     if result.sex:
         rows.append(("Sex used", SEXES[result.sex]))
     if height := result.adult_height:
@@ -79,9 +89,8 @@ def method(result: Result) -> str:
 
 
 def earlier(then: Earlier) -> str:
-    age = "at or above " * then.mature + years_and_months(then.bone_age_months)
-    text = f"{then.taken_on}: {age} at age {years_and_months(int(then.age_months))}"
-    return text if then.change_per_year is None else f"{text}, {then.change_per_year:+.2f} y per year since"
+    text = f"{then.taken_on}: {bone_age(then)} at age {years_and_months(int(then.age_months))}"
+    return text if then.change_per_year is None else f"{text}, {then.change_per_year:+z.2f} y per year since"
 
 
 def dictation(result: Result) -> str:
@@ -92,12 +101,12 @@ def dictation(result: Result) -> str:
     source = f"model's 90% interval {interval(result, spelt=True)}" if result.estimate else f"read by {result.read_by}"
     sentences = [f"Bone age by the {result.scale} method{sex} is {bone_age(result, spelt=True)} ({source})."]
     if result.standard:
-        sentences.append(f"The nearest atlas standard is {years_and_months(result.standard.months, spelt=True)}.")
+        plate = years_and_months(result.standard.months, spelt=True) + " or later" * result.mature
+        sentences.append(f"The nearest atlas standard is {plate}.")
     if result.age_months is not None:
         sentences.append(f"Chronological age is {years_and_months(int(result.age_months), spelt=True)}.")
     if maturity := result.maturity:
-        score = f"SD score {sd_score(result, maturity)}; 1 SD is {maturity.sd_months:.1f} months at this age"
-        sentences.append(f"Skeletal maturation is {maturity.verdict} ({score}).")
+        sentences.append(_maturation(result, maturity))
     if height := result.adult_height:
         used = _height_used(result, height)
         sentences.append(
@@ -105,13 +114,9 @@ def dictation(result: Result) -> str:
         )
     if result.earlier:
         last = result.earlier[-1]
-        age = "at or above " * last.mature + years_and_months(last.bone_age_months, spelt=True)
-        pace = (
-            ""
-            if last.change_per_year is None
-            else f"; it has since changed by {last.change_per_year:+.2f} years a year"
-        )
-        sentences.append(f"On {last.taken_on} the bone age was {age}{pace}.")
+        pace = last.change_per_year
+        since = "" if pace is None else f"; it has since changed by {pace:+z.2f} years a year"
+        sentences.append(f"On {last.taken_on} the bone age was {bone_age(last, spelt=True)}{since}.")
     return " ".join(sentences + cautions(result))
 
 
@@ -127,9 +132,7 @@ def changes(result: Result) -> list[str]:
         lines.append(f"Replaces the report of {old.issued_at:%Y-%m-%d %H:%M}, which gave {said}.")
     lines += [f"{each.reader} set {_changed(each)} on {each.at:%Y-%m-%d %H:%M}." for each in result.amendments]
     if result.read_by and (model := result.assessment) and model.sex == result.sex:
-        lines.append(
-            f"Model {model.model_id} gave {'at or above ' * model.mature}{years_and_months(model.bone_age_months)}."
-        )
+        lines.append(f"Model {model.model_id} gave {bone_age(model)}.")
     return lines
 
 
@@ -144,6 +147,8 @@ def cautions(result: Result) -> list[str]:
             f"Of {result.assessment.hands_seen} hands on the image, the one towards the {_place(result)} "
             "of the image as sent was assessed; its side is unknown."
         )
+    if result.earlier and (result.earlier[-1].change_per_year or 0) < 0:
+        lines.append("Bone age cannot fall, so the drop since the last study is an error in one or both ages.")
     sources = {each.model_id for each in result.earlier} | {result.estimate.model_id if result.estimate else None}
     if len(sources) > 1:
         named = ", ".join(sorted(f"model {each}" if each else "a reader" for each in sources))
@@ -175,6 +180,15 @@ def conventions(result: Result) -> list[str]:
         error = "; ± is 2 SD of that method's error in healthy children" if height.error_cm is not None else ""
         lines.append(f"Adult height is by the Bayley-Pinneau {height.table} table{error}.")
     return lines
+
+
+def _maturation(result: Result, maturity: Maturity) -> str:
+    score = f"SD score {sd_score(result, maturity)}; 1 SD is {maturity.sd_months:.1f} months at this age"
+    why = ""
+    if maturity.verdict is Verdict.BORDERLINE:  # pasted without the notes, beside a score that may look normal
+        side = Verdict.DELAYED if maturity.sd_score < 0 else Verdict.ADVANCED
+        why = f": the model's interval allows both normal and {side}"
+    return f"Skeletal maturation is {maturity.verdict} ({score}){why}."
 
 
 def _adult_height(height: AdultHeight) -> str:

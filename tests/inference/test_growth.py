@@ -56,6 +56,10 @@ def test_a_mature_skeleton_is_never_called_normal():
     assert judge_maturity(BOYS, 204, 216, (210, 222), mature=True).verdict == "borderline"
 
 
+def test_no_score_for_outliving_the_models_scale():
+    assert "mature" in judge_maturity(BOYS, 204, 180, (174, 200), mature=True).reason
+
+
 @pytest.mark.parametrize(("curve", "age"), [(BOYS, 2.9), (BOYS, 204.1), (GIRLS, 192.1)])
 def test_no_score_outside_the_table(curve, age):
     assert "covers ages from 3 months" in judge_maturity(curve, age, age, None).reason

@@ -35,6 +35,11 @@ def test_a_name_stays_text(name, printed):
     assert name in printed(result(SpecificCharacterSet="ISO_IR 192", PatientName=name))
 
 
+def test_a_name_is_printed_in_those_of_its_scripts_that_the_fonts_have(printed):
+    name = "Test^Child^Two=طفل^تجربة"
+    assert "Patient Test, Child Two Patient ID" in printed(result(SpecificCharacterSet="ISO_IR 192", PatientName=name))
+
+
 def test_a_formula_stays_text(printed):
     assert printed(result(PatientName="=1+1", PatientID="=2+2")).count("=1+1 Patient ID =2+2") == 1
 

@@ -40,7 +40,13 @@ def test_months_round_into_the_next_year(months, text):
 
 @pytest.mark.parametrize(
     ("born", "on", "months"),
-    [("2014-03-15", "2025-03-15", 132), ("2024-01-31", "2024-02-29", 0.9), ("2024-12-20", "2025-01-05", 0.5)],
+    [
+        ("2014-03-15", "2025-03-15", 132),
+        ("2024-01-31", "2024-02-29", 0.9),
+        ("2024-12-20", "2025-01-05", 0.5),
+        ("2014-03-15", "2025-03-14", 131.9),
+        ("2014-03-01", "2025-01-31", 130.9),
+    ],
 )
 def test_age_follows_the_calendar(born, on, months):
     assert months_between(date.fromisoformat(born), date.fromisoformat(on)) == months
@@ -92,10 +98,22 @@ def test_a_sites_table_gives_the_score_and_is_named(tmp_path):
 
 def test_flags_reach_the_dictation():
     assert "is at or above 19 years (" in wording.dictation(VARIED["mature"])
+    assert "nearest atlas standard is 19 years or later." in wording.dictation(VARIED["mature"])
     assert "below the range in which the model was validated" in wording.dictation(VARIED["infant"])
     regions = assessment().regions.scaled(0.5, 1)
     pair = Result.compose(header(), assessment(hands_seen=2, regions=regions))
     assert "towards the left of the image as sent was assessed; its side is unknown" in wording.dictation(pair)
+
+
+@pytest.mark.parametrize(("months", "side"), [(143, "advanced"), (160, "advanced"), (121, "delayed")])
+def test_the_dictation_says_which_way_borderline_leans(months, side):
+    assert f"at this age): the model's interval allows both normal and {side}." in wording.dictation(result(months))
+
+
+def test_a_bone_age_that_falls_is_called_an_error():
+    for then, falls in [(140, True), (120, False)]:
+        today = Result.compose(header(), assessment(), [result(then, StudyDate="20240315")])
+        assert ("Bone age cannot fall" in wording.dictation(today)) == falls
 
 
 def test_an_adult_is_not_called_behind():

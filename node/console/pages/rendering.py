@@ -40,15 +40,6 @@ def go_to(path: str, done: str = "") -> RedirectResponse:
     return RedirectResponse(f"{path}?done={done}" if done else path, HTTPStatus.SEE_OTHER)
 
 
-def _person(name: str) -> str:
-    """PS3.5 6.2.1: family^given^middle^prefix^suffix, in up to three scripts."""
-    scripts = []
-    for script in name.split("="):
-        family, *rest = script.split("^")
-        scripts.append(", ".join(filter(None, (family, " ".join(filter(None, rest))))))
-    return " = ".join(scripts).rstrip("= ").strip() if "^" in name else name
-
-
 def _time(when: datetime | float) -> str:
     return f"{when if isinstance(when, datetime) else moment(when):%Y-%m-%d %H:%M}"
 
@@ -72,7 +63,7 @@ _templates = Environment(
 _templates.globals |= {"disclaimer": wording.DISCLAIMER, "scales": list(Scale), "heights_cm": PLAUSIBLE_HEIGHT_CM}
 _templates.filters |= {
     "age": wording.years_and_months,
-    "person": _person,
+    "person": wording.person,
     "time": _time,
     "span": _span,
     "form": _FORMS.get,
