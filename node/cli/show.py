@@ -40,14 +40,17 @@ def _image(row: "ImageRow") -> dict[str, Any]:
 
 
 def _result(row: "ResultRow") -> dict[str, Any]:
+    from boneage.node.ledger import results
+
     facts = ("destination", "state", "attempts", "sent_at", "last_error")
     return {name: getattr(row, name) for name in ("standing", "outcome", "bone_age_months", "model_id", "author")} | {
+        "mature": results.load(row).mature,
         "deliveries": [
             {"form": report.form, "sop_instance_uid": report.sop_instance_uid}
             | {name: getattr(delivery, name) for name in facts}
             for report in row.objects
             for delivery in report.deliveries
-        ]
+        ],
     }
 
 
@@ -64,7 +67,8 @@ def _text(image: dict[str, Any]) -> str:
         age = "no age" if result["bone_age_months"] is None else f"{result['bone_age_months']:g} months"
         source = f", by {by}" if (by := result["author"] or result["model_id"]) else ""
         lines.append(
-            f"  Result    {age}{source} ({result['standing']})" + ("" if result["deliveries"] else ", not sent")
+            f"  Result    {'at or above ' * result['mature']}{age}{source} ({result['standing']})"
+            + ("" if result["deliveries"] else ", not sent")
         )
         for delivery in result["deliveries"]:
             when = f" {moment(delivery['sent_at'])}" if delivery["sent_at"] else f", {delivery['attempts']} tries"

@@ -35,12 +35,6 @@ class User(BaseModel):
     disabled: bool
 
 
-class StrictSearch(Search):
-    """A misspelt filter would otherwise return every study."""
-
-    model_config = ConfigDict(extra="forbid")
-
-
 def _file(media_type: str) -> dict[str, Any]:
     return {"response_class": Response, "responses": {200: {"content": {media_type: {}}}}}
 
@@ -57,13 +51,13 @@ router = APIRouter(prefix="/api", responses={"4XX": {"model": Problem, "descript
 
 
 @router.get("/studies")
-def list_studies(visit: Program, search: Annotated[StrictSearch, Query()]) -> studies.Page:
+def list_studies(visit: Program, search: Annotated[Search, Query()]) -> studies.Page:
     """The worklist, newest first, 50 to a page. There is an entry for each image received."""
     return studies.page(visit, search)
 
 
 @router.get("/studies.csv", **_file("text/csv"))
-def export_studies(visit: Program, search: Annotated[StrictSearch, Query()]) -> Response:
+def export_studies(visit: Program, search: Annotated[Search, Query()]) -> Response:
     """Every match, as a spreadsheet."""
     return StreamingResponse(worklist_csv(visit, search), media_type="text/csv")
 

@@ -31,6 +31,7 @@ class Comparison(BaseModel):
     study_id: int
     reader_months: float
     model_months: float
+    mature: bool = Field(description='The model reads "at or above".')
 
 
 def hidden_from(session: Session, reader: str) -> set[int]:
@@ -79,7 +80,9 @@ def read(visit: Visit, ticket: str, months: float) -> Comparison:
         visit.did(session, "read blind", drawn.image_id, f"{months:g} months")
         assessment = results.load(session.get_one(ResultRow, drawn.result_id)).assessment
     assert assessment is not None
-    return Comparison(study_id=drawn.image_id, reader_months=months, model_months=assessment.bone_age_months)
+    return Comparison(
+        study_id=drawn.image_id, reader_months=months, model_months=assessment.bone_age_months, mature=assessment.mature
+    )
 
 
 def pass_over(visit: Visit, ticket: str) -> None:

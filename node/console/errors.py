@@ -37,5 +37,7 @@ def explain(faults: Iterable[Mapping[str, Any]]) -> str:
     for fault in faults:
         fields = [part for part in fault["loc"] if isinstance(part, str) and part not in ("body", "query", "path")]
         why = fault["msg"].removeprefix("Value error, ").rstrip(".")
+        if fault["type"] == "model_attributes_type":
+            why = "send a JSON object, with `Content-Type: application/json`"
         sentences.append(f"{fields[-1]}: {why}." if fields else f"{why[:1].upper()}{why[1:]}.")
     return " ".join(sentences)

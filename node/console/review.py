@@ -16,11 +16,12 @@ from boneage.node.console.visit import Visit
 from boneage.node.ledger import deliveries, results
 from boneage.node.ledger.readings import ReadingKind, ReadingRow
 from boneage.node.ledger.tables import ResultRow, Standing
-from boneage.node.reports.amendment import Amendment, AmendmentError
+from boneage.node.ledger.worklist import Day
+from boneage.node.reports.amendment import OLDEST_MONTHS, Amendment, AmendmentError
 from boneage.node.reports.result import Result
 from boneage.node.work import corrections
 
-Months = Annotated[float, Field(ge=0, le=240, allow_inf_nan=False)]
+Months = Annotated[float, Field(ge=0, le=OLDEST_MONTHS, allow_inf_nan=False, strict=True)]
 
 
 class Acceptance(BaseModel):
@@ -35,7 +36,7 @@ class Correction(Acceptance):
     bone_age_months: Months | None = None
     scale: Scale = Field(Scale.GREULICH_PYLE, description="Of your bone age, where the model gave none.")
     sex: Sex | None = Field(None, description="With no bone age of your own, the image is assessed again.")
-    birth_date: date | None = Field(None, ge=date(1900, 1, 1))
+    birth_date: Day | None = Field(None, ge=date(1900, 1, 1))
     height_cm: float | None = Field(None, ge=PLAUSIBLE_HEIGHT_CM[0], le=PLAUSIBLE_HEIGHT_CM[1])
 
 
@@ -48,7 +49,7 @@ def accept(visit: Visit, image_id: int, acceptance: Acceptance) -> None:
             raise ConflictError("There is no bone age to accept. Enter your own instead.")
         again = exists().where(
             ReadingRow.image_id == image_id,
-            ReadingRow.result_id == row.id,
+            ReadingRow.months == row.bone_age_months,
             ReadingRow.reader == visit.name,
             ReadingRow.kind == ReadingKind.ACCEPTED,
         )

@@ -81,6 +81,7 @@ class Report(BaseModel):
     standing: Standing
     author: str | None
     bone_age_months: float | None
+    mature: bool
     deliveries: list[Delivery]
 
 
@@ -154,8 +155,9 @@ def _summaries(session: Session, visit: Visit, images: Sequence[ImageRow]) -> li
         sent.where(ObjectRow.result_id.in_([r.id for r in latest.values()]))
     ):
         deliveries[result_id].add("failing" if state is DeliveryState.PENDING and error else state.value)
-    accepts = select(ReadingRow.result_id).where(ReadingRow.image_id.in_(ids), ReadingRow.kind == ReadingKind.ACCEPTED)
-    accepted = set(session.scalars(accepts))
+    # By the age, which stays accepted when a height or a birth date is added.
+    accepts = select(ReadingRow.image_id, ReadingRow.months).where(ReadingRow.kind == ReadingKind.ACCEPTED)
+    accepted = {tuple(each) for each in session.execute(accepts.where(ReadingRow.image_id.in_(ids)))}
 
     summaries = []
     for image in images:
@@ -163,9 +165,10 @@ def _summaries(session: Session, visit: Visit, images: Sequence[ImageRow]) -> li
         values = _filing(image, row) | {"hidden": image.id in hidden}
         if row and image.id not in hidden:
             result = results.load(row)
+            review = "accepted" if (image.id, row.bone_age_months) in accepted else None
             values |= _figures(result) | {
                 "result_id": row.id,
-                "review": "corrected" if result.read_by else "accepted" if row.id in accepted else None,
+                "review": "corrected" if result.read_by else review,
                 "delivery": next((s for s in _WORST_FIRST if s in deliveries[row.id]), None),
             }
         summaries.append(Summary.model_validate(values))
@@ -204,7 +207,9 @@ def _figures(result: Result) -> dict[str, Any]:
 
 def _particulars(session: Session, image: ImageRow) -> dict[str, Any]:
     with_deliveries = selectinload(ResultRow.objects).selectinload(ObjectRow.deliveries)
-    query = select(ResultRow).where(ResultRow.image_id == image.id).options(with_deliveries)
+    query = (
+        select(ResultRow).where(ResultRow.image_id == image.id).options(with_deliveries, undefer(ResultRow.document))
+    )
     rows = session.scalars(query.order_by(ResultRow.id.desc())).all()
     if not rows:
         return {}
@@ -229,6 +234,7 @@ def _report(row: ResultRow) -> Report:
         standing=row.standing,
         author=row.author,
         bone_age_months=row.bone_age_months,
+        mature=results.load(row).mature,
         deliveries=[
             Delivery(
                 destination=delivery.destination,

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from boneage.node.console import blind
 from boneage.node.console.studies import moment
@@ -14,6 +14,8 @@ _PAGE_SIZE = 100
 
 
 class TrailSearch(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
     user: str = Field("", max_length=64, pattern=PRINTABLE)
     study: int | None = Field(None, ge=1, le=LARGEST_ID)
     before: int | None = Field(None, ge=1, le=LARGEST_ID, description="The `next` of the previous page.")

@@ -22,7 +22,7 @@ class Label(NamedTuple):
     blind: bool
     model_id: str | None
     model_months: float | None
-    """What the model of the day said of this image, for this sex."""
+    """What the model of the day said of this image, for this sex. Its "at or above" agrees with any older age."""
 
 
 def labels(session: Session, scale: Scale, *where: ColumnElement[bool]) -> dict[int, Label]:
@@ -35,6 +35,7 @@ def labels(session: Session, scale: Scale, *where: ColumnElement[bool]) -> dict[
     query = (
         select(ImageRow.id, CHILD, ImageRow.scanner, standing.sex, ReadingRow.months, ReadingRow.kind, read.model_id)
         .add_columns(assessment["bone_age_months"].as_float(), assessment["sex"].as_string())
+        .add_columns(assessment["mature"].as_boolean())
         .select_from(ReadingRow)
         .join(ImageRow, ImageRow.id == ReadingRow.image_id)
         .join(read, read.id == ReadingRow.result_id)
@@ -44,8 +45,8 @@ def labels(session: Session, scale: Scale, *where: ColumnElement[bool]) -> dict[
         .order_by(ReadingRow.kind == ReadingKind.BLIND, ReadingRow.id)
     )
     found = {}
-    for image_id, child, scanner, sex, months, kind, model_id, model_months, model_sex in session.execute(query):
-        model_months = model_months if model_sex == sex else None
+    for image_id, child, scanner, sex, months, kind, model_id, said, model_sex, mature in session.execute(query):
+        model_months = None if model_sex != sex else max(said, months) if mature else said
         found[image_id] = Label(
             image_id, child, scanner, sex, months, kind is ReadingKind.BLIND, model_id, model_months
         )

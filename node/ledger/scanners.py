@@ -56,16 +56,18 @@ def figures(session: Session) -> list[ScannerFigures]:
 
 def _figures(session: Session, scanner: str, waiting: int) -> ScannerFigures | None:
     answered_at = select(func.min(ResultRow.created_at)).where(ResultRow.image_id == ImageRow.id).scalar_subquery()
-    columns = select(
-        ImageRow.received_at, ImageRow.priority, ImageRow.outcome, ImageRow.reason, answered_at.label("answered_at")
-    )
+    # A refusal counts against the scanner even once a reader has supplied the sex or the age.
+    refusals = select(ResultRow.document["refusal"]["reason"].as_string()).where(ResultRow.outcome == Outcome.REFUSED)
+    refusal = refusals.where(ResultRow.image_id == ImageRow.id).order_by(ResultRow.id).limit(1).scalar_subquery()
+    columns = select(ImageRow.received_at, ImageRow.priority, ImageRow.outcome)
+    columns = columns.add_columns(refusal.label("refusal"), answered_at.label("answered_at"))
     query = (
         columns.where(ImageRow.scanner == scanner, ~ImageRow.trial).order_by(ImageRow.id.desc()).limit(LATEST_IMAGES)
     )
     rows = session.execute(query).all()
     if not rows:
         return None
-    outcomes = Counter(row.outcome for row in rows)
+    outcomes = Counter(Outcome.REFUSED if row.refusal else row.outcome for row in rows)
     seconds = sorted(row.answered_at - row.received_at for row in rows if row.answered_at and row.priority == LIVE)
     return ScannerFigures(
         scanner=scanner,
@@ -74,7 +76,7 @@ def _figures(session: Session, scanner: str, waiting: int) -> ScannerFigures | N
         assessed=outcomes[Outcome.ASSESSED],
         refused=outcomes[Outcome.REFUSED],
         ignored=outcomes[Outcome.IGNORED],
-        refusals=dict(Counter(row.reason for row in rows if row.outcome is Outcome.REFUSED).most_common()),
+        refusals=dict(Counter(row.refusal for row in rows if row.refusal).most_common()),
         median_seconds=round(seconds[len(seconds) // 2], 3) if seconds else None,
         p95_seconds=round(seconds[len(seconds) * 19 // 20], 3) if seconds else None,
     )

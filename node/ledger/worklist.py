@@ -2,14 +2,15 @@
 
 from datetime import date
 from enum import StrEnum
+from typing import Annotated
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from sqlalchemy import ColumnElement, Index, and_, exists, or_, select
 from sqlalchemy.orm import Session
 
 from boneage.inference.refusal import Outcome
 from boneage.node.ledger.readings import ReadingKind, ReadingRow
-from boneage.node.ledger.tables import IS_OPEN, IS_PENDING, DeliveryRow, ImageRow, ObjectRow, ResultRow
+from boneage.node.ledger.tables import IS_OPEN, IS_PENDING, DeliveryRow, ImageRow, ObjectRow, ResultRow, Standing
 
 _SEARCHED = (ImageRow.patient_name, ImageRow.patient_id, ImageRow.accession_number)
 
@@ -24,6 +25,17 @@ LARGEST_ID = 2**63 - 1
 PRINTABLE = r"^[^\x00-\x1f]*$"
 
 
+def _spelt_date(value: object) -> date:
+    try:
+        return date.fromisoformat(str(value))
+    except ValueError:
+        raise ValueError("Write the date as 2016-02-29, or as 20160229") from None
+
+
+Day = Annotated[date, BeforeValidator(_spelt_date)]
+"""Pydantic alone would take a DICOM date, or a 0, for seconds since 1970."""
+
+
 class Show(StrEnum):
     ASSESSED = "assessed"
     REFUSED = "refused"
@@ -35,6 +47,8 @@ class Show(StrEnum):
 
 
 class Search(BaseModel):
+    model_config = ConfigDict(extra="forbid")  # a misspelt filter would otherwise return every study
+
     q: str = Field(
         "",
         max_length=200,
@@ -43,8 +57,8 @@ class Search(BaseModel):
     )
     show: Show | None = Field(None, description="By default all but ignored images, unless `q` is given.")
     scanner: str = Field("", max_length=500, pattern=PRINTABLE, description="A scanner's name.")
-    since: date | None = Field(None, description="The earliest study date.")
-    until: date | None = Field(None, description="The latest study date.")
+    since: Day | None = Field(None, description="The earliest study date.")
+    until: Day | None = Field(None, description="The latest study date.")
     before: int | None = Field(None, ge=1, le=LARGEST_ID, description="The `next` of the previous page.")
 
 
@@ -109,7 +123,9 @@ def _showing(show: Show) -> ColumnElement[bool]:
             return ImageRow.id.in_(owed.where(IS_PENDING))
         case Show.UNREAD:
             read = exists().where(ReadingRow.image_id == ImageRow.id, ReadingRow.kind != ReadingKind.BLIND)
-            return and_(ImageRow.outcome == Outcome.ASSESSED, ~read)
+            # A trial, or a result that no longer stands, can never be accepted.
+            stands = exists().where(ResultRow.image_id == ImageRow.id, ResultRow.standing == Standing.CURRENT)
+            return and_(ImageRow.outcome == Outcome.ASSESSED, ~read, stands)
         case Show.CORRECTED:
             return ImageRow.id.in_(select(ReadingRow.image_id).where(ReadingRow.kind == ReadingKind.CORRECTED))
     return ImageRow.outcome == Outcome(show.value)

@@ -11,6 +11,8 @@ from boneage.inference.assessment import Scale
 from boneage.inference.growth.adult_height import PLAUSIBLE_HEIGHT_CM
 from boneage.inference.radiograph import Sex
 
+OLDEST_MONTHS = 240
+
 
 class AmendmentError(ValueError):
     """Says to the reader why the change cannot be made, and what to do instead."""
@@ -28,7 +30,7 @@ class Amendment(BaseModel):
 
     reader: str = Field(min_length=1)
     at: AwareDatetime = Field(default_factory=now)
-    bone_age_months: float | None = Field(default=None, ge=0, le=240)
+    bone_age_months: float | None = Field(default=None, ge=0, le=OLDEST_MONTHS)
     scale: Scale = Scale.GREULICH_PYLE
     """Of the reader's age, where the model gave none. A correction is on the scale of what it corrects."""
     sex: Sex | None = None

@@ -1,17 +1,20 @@
 import json
 import re
+from dataclasses import replace
 from io import BytesIO
 
 import numpy as np
 from PIL import Image
 from sqlalchemy import insert, update
 
+from boneage.inference.assessment import Scale
 from boneage.node.ledger.accounts import Role
+from boneage.node.ledger.labels import labels
 from boneage.node.ledger.readings import ReadingRow
 from boneage.node.ledger.tables import ImageRow, ResultRow
 from boneage.node.reports.wording import years_and_months
 from tests.console.sites import correct
-from tests.support.double import Sees
+from tests.support.double import DoubleAssessor, Sees
 from tests.support.images import expected_age, radiograph
 
 
@@ -48,7 +51,7 @@ def test_nothing_gives_the_age_away_until_the_reader_has_answered(site_on_each_d
     assert site.api("reader2").get(f"/api/studies/{study_id}").json()["bone_age_months"] == age
 
     answer = api.post(f"/api/blind/{hand['ticket']}/read", json={"bone_age_months": 222})
-    assert answer.json() == {"study_id": study_id, "reader_months": 222, "model_months": age}
+    assert answer.json() == {"study_id": study_id, "reader_months": 222, "model_months": age, "mature": False}
     assert telling() == pages + calls
     assert [(row.kind, row.months) for row in site.all(ReadingRow)] == [("accepted", age), ("blind", 222)]
     assert len(site.all(ResultRow)) == 2
@@ -82,6 +85,21 @@ def test_reading_blind_through_the_pages(site):
     assert "18 y 6 m" in page
     assert years_and_months(expected_age(image)) in page
     assert "No hand is waiting" in site.browser("reader2").get("/blind").text
+
+
+def test_at_or_above_is_never_shown_or_judged_as_an_exact_age(site_on_each_database, monkeypatch):
+    site, assess = site_on_each_database, DoubleAssessor._assess
+    mature = {"bone_age_months": 192, "interval_months": (185, 215), "mature": True}
+    monkeypatch.setattr(DoubleAssessor, "_assess", lambda *given: replace(assess(*given), **mature))
+    older, younger, browser = site.study(), site.study(), site.browser()
+    browser.submit(f"/studies/{younger}/correct", result_id=2, years="15")
+    page = browser.submit(re.search(r"/blind/\w+/read", browser.submit("/blind").text)[0], years="18").text
+    assert "≥ 16 y 0 m" in page
+    assert "Model minus you" not in page
+    assert "≥ 16 y 0 m<small>replaced" in browser.get(f"/studies/{younger}").text
+    with site.node.ledger.reading() as session:
+        known = labels(session, Scale.GREULICH_PYLE)
+    assert [known[each].model_months - known[each].months for each in (older, younger)] == [0, 12]
 
 
 def test_the_sample_is_the_configured_share(make_site, ledger_settings):

@@ -33,6 +33,24 @@ def test_accepting_is_stored_once_and_issues_nothing(site):
     assert len(site.all(ResultRow)) == 1
 
 
+def test_an_age_stays_accepted_when_a_height_is_added(site):
+    study_id, api = site.study(), site.api()
+    api.post(f"/api/studies/{study_id}/accept", json={"result_id": 1})
+    assert correct(api, study_id, height_cm=140).json()["review"] == "accepted"
+    assert ">Accept<" not in site.browser().get(f"/studies/{study_id}").text
+    assert correct(api, study_id, sex="M").is_success
+    site.work()
+    assert api.get(f"/api/studies/{study_id}").json()["review"] is None
+
+
+def test_the_api_takes_a_dicom_date_and_makes_no_age_or_date_of_anything_else(site):
+    study_id, api = site.study(), site.api()
+    for change in ({"bone_age_months": True}, {"birth_date": 0}, {"birth_date": "01/02/2015"}):
+        assert correct(api, study_id, **change).status_code == 422
+    assert "Content-Type" in api.post(f"/api/studies/{study_id}/accept", data={"result_id": 1}).json()["detail"]
+    assert correct(api, study_id, birth_date="20150201").json()["age_months"] == 121
+
+
 def test_a_correction_replaces_the_report_and_stops_the_unsent_one(site_on_each_database):
     site = site_on_each_database
     study_id = site.study()
@@ -125,6 +143,7 @@ def test_the_form_says_what_is_wrong_and_keeps_what_was_typed(site):
         ({"sex": "F"}, "Nothing would change"),
         ({"years": "10", "months": "126"}, "0 to 11 months"),
         ({"years": "126"}, "between 0 and 20 years"),
+        ({"months": "13"}, "13 years or 13 months?"),
         ({"years": "nan"}, "between 0 and 20 years"),
         ({"height_cm": "1.38"}, "greater than or equal to"),
         ({"birth_date": "2026-01-01"}, "after the study date"),
@@ -139,11 +158,11 @@ def test_the_form_says_what_is_wrong_and_keeps_what_was_typed(site):
 def test_an_age_far_from_the_reported_one_is_queried_before_it_is_sent(site):
     study_id, browser = site.study(), site.browser()
     correct(site.api(), study_id, bone_age_months=200)
-    page = browser.submit(f"/studies/{study_id}/correct", result_id=2, months="16").text
+    page = browser.submit(f"/studies/{study_id}/correct", result_id=2, years="0", months="16").text
     assert "You entered 1 y 4 m, far from the reported 16 y 8 m" in page
     assert 'name="queried" value="16.0"' in page
     assert len(site.all(ResultRow)) == 2
-    browser.submit(f"/studies/{study_id}/correct", result_id=2, months="16", queried="16.0")
+    browser.submit(f"/studies/{study_id}/correct", result_id=2, years="0", months="16", queried="16.0")
     assert site.all(ResultRow)[-1].bone_age_months == 16
 
 

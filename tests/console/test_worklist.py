@@ -15,7 +15,7 @@ from boneage.node.ledger.tables import DeliveryRow, ImageRow, NoticeRow, ResultR
 from boneage.node.ledger.worklist import Search
 from tests.console.sites import correct
 from tests.support.double import Sees
-from tests.support.images import changed, expected_age, radiograph
+from tests.support.images import changed, expected_age, radiograph, save
 from tests.support.tools import tool
 
 SCRIPT = '"><script>alert(1)</script>'
@@ -59,10 +59,19 @@ def test_search_and_filters(site_on_each_database):
         ({"scanner": "ROOM1"}, {german}),
         ({"since": "2025-03-01"}, {german, waiting}),
         ({"until": "2024-01-01"}, {russian}),
+        ({"until": "20240101"}, {russian}),
     ]:
         assert found(api, **search) == wanted, search
     assert api.get("/api/studies?shwo=refused").json()["detail"].startswith("shwo: ")
     assert api.get("/api/studies?since=yesterday").json()["detail"].startswith("since: ")
+
+
+def test_unread_lists_only_what_a_reader_can_accept(site, tmp_path):
+    image, api = radiograph(), site.api()
+    site.study(image)
+    api.post("/api/trials", files={"file": save(radiograph(), tmp_path / "a.dcm").read_bytes()}).raise_for_status()
+    resent = site.study(changed(image, PatientSex="M"))
+    assert found(api, show="unread") == {resent}
 
 
 def test_paging_and_the_csv_give_each_match_once_while_images_arrive(site, monkeypatch):
@@ -139,6 +148,7 @@ def test_each_scanner_has_its_queue_latency_and_refusals(site_on_each_database):
     site = site_on_each_database
     for sees in (Sees.HAND, Sees.HAND, Sees.NO_HAND):
         site.study(sees=sees, StationName="ROOM1")
+    correct(site.api(), 3, bone_age_months=100)
     site.receive(radiograph(StationName="ROOM2"))
     site.execute(update(ImageRow).values(received_at=1000))
     site.execute(update(ResultRow).values(created_at=1000 + ResultRow.id * 2))

@@ -7,6 +7,7 @@ from fastapi import Depends, Request
 from pydantic import BaseModel, ValidationError
 
 from boneage.node.console.errors import ConsoleError, explain
+from boneage.node.reports.amendment import OLDEST_MONTHS
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -20,7 +21,7 @@ def parse(model: type[Model], fields: Mapping[str, object]) -> Model:
 
 
 def months(fields: Mapping[str, str]) -> float | None:
-    """A bone age from a box of years and a box of months. Either alone will do."""
+    """A bone age from a box of years and a box of months. Either alone will do, unless it may be the other."""
     years, rest = (fields.get(name, "").strip() for name in ("years", "months"))
     if not years and not rest:
         return None
@@ -30,8 +31,10 @@ def months(fields: Mapping[str, str]) -> float | None:
         raise ConsoleError("Give the bone age's years and months as numbers.") from None
     if whole and part and (part >= 12 or whole % 1):
         raise ConsoleError("Give whole years with 0 to 11 months, or only one of the two.")
-    if not (whole >= 0 and part >= 0 and whole * 12 + part <= 240):
-        raise ConsoleError("A bone age lies between 0 and 20 years.")
+    if not (whole >= 0 and part >= 0 and whole * 12 + part <= OLDEST_MONTHS):
+        raise ConsoleError(f"A bone age lies between 0 and {OLDEST_MONTHS // 12} years.")
+    if not years and part * 12 <= OLDEST_MONTHS:
+        raise ConsoleError(f"Is that {part:g} years or {part:g} months? For months, put 0 in the box for years.")
     return round(whole * 12 + part, 1)
 
 

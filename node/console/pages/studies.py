@@ -88,7 +88,7 @@ def retry(visit: Person, study_id: RowId) -> Response:
 
 
 def _doubt(visit: Person, study_id: int, correction: review.Correction) -> ConsoleError | None:
-    """Years typed into the box for months would otherwise go straight to the PACS."""
+    """A slip of the finger would otherwise go straight to the PACS."""
     reported, typed = studies.study(visit, study_id).bone_age_months, correction.bone_age_months
     if typed is None or reported is None or abs(typed - reported) <= _SURPRISING_MONTHS:
         return None

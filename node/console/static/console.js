@@ -7,11 +7,12 @@ for (const button of document.querySelectorAll("[data-copy]")) {
   });
 }
 
-// With their own age typed in, a reader who pressed Accept would accept the other one.
+// With a change typed in, a reader who pressed Accept would lose it, and accept the report as it was.
 const correction = document.getElementById("correction");
 const accept = document.querySelector("form[action$='/accept'] button");
 if (correction && accept) {
-  const update = () => (accept.disabled = Boolean(correction.years.value || correction.months.value));
+  const boxes = ["years", "months", "sex", "height_cm", "birth_date"];
+  const update = () => (accept.disabled = boxes.some((name) => correction[name].value));
   correction.addEventListener("input", update);
   update();
 }
