@@ -1,9 +1,7 @@
 """The PACS as a query and retrieve provider (PS3.4 annex C, Study Root)."""
 
-import re
 from collections.abc import Callable, Sequence
 
-from pydantic import ValidationError
 from pydicom import Dataset
 from pynetdicom import build_context, build_role, evt
 from pynetdicom.association import Association
@@ -15,6 +13,7 @@ from boneage.node.delivery.transport import UnreachableError
 from boneage.node.errors import NodeError
 from boneage.node.reports.elements import dataset
 from boneage.node.settings import Destination, Settings
+from boneage.node.settings.loading import destination_at
 
 FIND = "1.2.840.10008.5.1.4.1.2.2.1"
 MOVE = "1.2.840.10008.5.1.4.1.2.2.2"
@@ -32,18 +31,15 @@ class ArchiveError(NodeError):
 
 
 def choose_source(settings: Settings, name: str | None) -> Destination:
-    """A destination's name, or AE@host:port. By default the first destination that speaks DICOM."""
-    if name and (address := re.fullmatch(r"(.+)@\[?(.+?)\]?:(\d+)", name)):
-        try:
-            return Destination(ae_title=address[1], host=address[2], port=int(address[3]))
-        except ValidationError as error:
-            raise NodeError(f"--from: {error.errors()[0]['msg'].removeprefix('Value error, ')}") from None
+    """A destination's name, or AET@HOST:PORT. By default the first destination that speaks DICOM."""
+    if name and "@" in name:
+        return destination_at(name, "--from")
     candidates = [destination for destination in settings.destinations if destination.ae_title]
     for destination in candidates:
         if name is None or destination.name.casefold() == name.casefold():
             return destination
     names = "".join(f"{destination.name}, or " for destination in candidates)
-    raise NodeError(f"--from must name a PACS that takes C-FIND: give {names}AE@host:port.")
+    raise NodeError(f"--from must name a PACS that takes C-FIND: give {names}AET@HOST:PORT.")
 
 
 class Archive:

@@ -24,7 +24,7 @@ def backfill(
         datetime | None, typer.Option(formats=_DATES, metavar="YYYY-MM-DD", help="The last one. By default today.")
     ] = None,
     source: Annotated[
-        str | None, typer.Option("--from", help="A destination's name, or AE@host:port. By default the first.")
+        str | None, typer.Option("--from", help="A destination's name, or AET@HOST:PORT. By default the first.")
     ] = None,
     description: Annotated[
         list[str] | None,

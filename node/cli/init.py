@@ -21,7 +21,7 @@ def init(
     data_dir: Annotated[Path | None, typer.Option(help="Folder for images and the ledger.")] = None,
 ) -> None:
     """Write a configuration file, with every setting explained."""
-    from boneage.node.template import configuration
+    from boneage.node.settings.template import configuration
 
     config = config or DEFAULT_CONFIG
     text = configuration(pacs, sender or (), data_dir)

@@ -170,7 +170,7 @@ def test_a_silent_cap_is_worked_around_or_else_reported(times, found, warned):
     [
         (["--reserve-gb", 1e9], "live images need it"),
         (["--move-port", MOVE_PORT, "--move-to", "BONEAGE"], "other than the live listener's"),
-        (["--from", "NOWHERE"], "give ORTHANC, or AE@host:port"),
+        (["--from", "NOWHERE"], "give ORTHANC, or AET@HOST:PORT"),
         (["--from", f"GONE@127.0.0.1:{free_port()}"], "Cannot connect"),
     ],
 )

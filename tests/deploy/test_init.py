@@ -4,9 +4,10 @@ import sys
 
 import pytest
 
+from boneage.node.cli._options import config_path
 from boneage.node.errors import NodeError
 from boneage.node.settings import ConfigurationError, load_settings
-from boneage.node.template import configuration
+from boneage.node.settings.template import configuration
 
 
 def loaded(folder, text):
@@ -26,6 +27,16 @@ def test_command_writes_a_private_working_file_and_never_overwrites_one(tmp_path
     (pacs,) = settings.destinations
     assert (pacs.ae_title, pacs.host, pacs.port, file.stat().st_mode & 0o077) == ('MY "PACS"', "::1", 104, 0)
     assert [sender.ae_title for sender in settings.listener.allowed_senders] == ["CR1", "B"]
+
+
+def test_folder_that_cannot_be_entered_has_no_configuration(monkeypatch):
+    def denied(path, **_):
+        raise PermissionError(13, "Permission denied", str(path))
+
+    with monkeypatch.context() as patch:
+        patch.setattr("os.stat", denied)
+        found = config_path(None)
+    assert found is None
 
 
 def test_defaults_that_the_file_shows_are_the_defaults(tmp_path):

@@ -6,6 +6,7 @@ import pytest
 from boneage.node.settings import ConfigurationError, ListenerTls, Section, Settings, load_settings
 
 PACS = '[[destinations]]\nae_title = "PACS"\nhost = "127.0.0.1"\nport = 4242\n'
+WEB = '[[destinations]]\nurl = "https://archive/dicom-web"\n'
 
 
 @pytest.fixture
@@ -74,6 +75,17 @@ def test_variables_alone_are_enough(load, variables):
         (PACS, {"BONEAGE_LISTENER_PORT": "1"}, "did you mean BONEAGE_LISTENER__PORT"),
         (PACS, {"BONEAGE_LISTENER__PROT": "1"}, "did you mean port"),
         (PACS, {"BONEAGE_DATADIR": "x"}, "did you mean BONEAGE_DATA_DIR"),
+        (PACS + 'data_dir = "x"', {}, r"destinations.0.data_dir: no such setting \(it belongs above the first section"),
+        (PACS + "[worker]\nkeep_days = 1", {}, r"it belongs under \[retention\]"),
+        (PACS + "[worker]\n[worker]", {}, "into the first section of that name"),
+        (PACS + 'forms = "sr"', {}, "forms: write a list"),
+        (PACS + "tls = true", {}, "tls: this is a section"),
+        (PACS + "[listener.allowed_senders]", {}, r"write \[\[listener.allowed_senders"),
+        (PACS + 'tls = { key = "a.key" }', {}, "certificate must be too"),
+        (PACS + WEB, {"BONEAGE_DESTINATIONS__0__TOKEN": "hunter2"}, "PACS takes C-STORE"),
+        (WEB + 'username = "a"\ntoken = "hunter2"', {}, "not both"),
+        (WEB + 'password = "hunter2"', {}, "username must be too"),
+        (WEB + 'tls = { server_name = "other" }', {}, "only for C-STORE"),
         ('[[destinations]]\nurl = "https://a:hunter2@pacs/"', {}, "not inside the url"),
     ],
 )
@@ -81,6 +93,21 @@ def test_fault_is_named_and_no_secret_is_echoed(load, text, variables, message):
     with pytest.raises(ConfigurationError, match=message) as caught:
         load(text, **variables)
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("secret", ["012345", "12345", "true", "null", '"quoted"', "[a", "{}"])
+def test_secret_from_a_variable_stays_text(load, secret):
+    (archive,) = load(WEB, BONEAGE_DESTINATIONS__0__TOKEN=secret).destinations
+    assert archive.token.get_secret_value() == secret
+
+
+def test_stow_address_is_taken_for_its_root(load):
+    assert load(WEB.replace("dicom-web", "dicom-web/studies/")) == load(WEB)
+
+
+def test_no_configuration_at_all_points_to_init(load):
+    with pytest.raises(ConfigurationError, match="boneage init"):
+        load_settings(None)
 
 
 def test_every_setting_is_described_and_documented():
