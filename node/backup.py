@@ -42,7 +42,7 @@ class Contents:
     """Files that the ledger names and the spool lacks."""
 
     def __str__(self) -> str:
-        return f"{self.images} images ({self.waiting} unfinished), {self.files} files and {self.models} models"
+        return f"Images: {self.images} ({self.waiting} unfinished). Files: {self.files}. Models: {self.models}."
 
 
 def back_up(node: Node, out: Path) -> Contents:
@@ -100,6 +100,8 @@ def restore(node: Node, backup: Path) -> Contents:
 def _explained(deed: str) -> Iterator[None]:
     try:
         yield
+    except PermissionError as error:
+        raise NodeError(f"Cannot {deed}: permission denied on {error.filename}. Give it to the node's user.") from None
     except (OSError, DBAPIError) as error:
         raise NodeError(f"Cannot {deed}: {describe(error)}") from None
 
@@ -125,7 +127,7 @@ def _must_be_unused(session: Session, node: Node) -> None:
         if session.scalar(select(text("1")).select_from(table).limit(1)):
             raise NodeError(
                 f"The ledger at {node.ledger} is in use, and a restore would overwrite it. "
-                "Move data_dir aside, and with PostgreSQL name a new database."
+                "Move the contents of data_dir aside, and with PostgreSQL name a new database."
             )
 
 

@@ -75,7 +75,7 @@ def _run(name: str, check: Callable[[], str]) -> Check:
     except (NodeError, DeliveryError) as error:
         return Check(name, State.FAILED, str(error))
     except ImportError as error:
-        return Check(name, State.FAILED, f"A library cannot be loaded ({error}). Reinstall boneage-node.")
+        return Check(name, State.FAILED, f"A library cannot be loaded ({error}). Install the node again.")
 
 
 def _database(node: Node) -> str:

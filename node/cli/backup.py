@@ -14,7 +14,7 @@ def backup(out: Annotated[Path, typer.Argument(help="A new folder.")], config: C
 
     visit = administer(config)
     contents = back_up(visit.node, out)
-    print(f"Backed up to {out}: {contents}. It holds patient data, and not the configuration.")
+    print(f"Backed up to {out}. {contents}\nIt holds patient data, and not the configuration.")
     with visit.node.ledger.writing() as session:
         visit.did(session, "backed up", detail=str(out))
     if contents.lost:

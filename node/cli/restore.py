@@ -15,6 +15,6 @@ def restore(
     from boneage.node import backup as backups
 
     visit = administer(config)
-    print(f"Restored {backups.restore(visit.node, backup)}. Start the node.")
+    print(f"Restored. {backups.restore(visit.node, backup)}\nStart the node.")
     with visit.node.ledger.writing() as session:
         visit.did(session, "restored", detail=str(backup))

@@ -18,6 +18,7 @@ def retry(
     ] = False,
 ) -> None:
     """Try failed deliveries now. Given a study, also look again at its ignored images, under today's triage."""
+    from boneage.node import monitoring
     from boneage.node.ledger import deliveries, jobs
     from boneage.node.ledger.search import find_images
     from boneage.node.ledger.tables import JobState
@@ -25,6 +26,8 @@ def retry(
     if (again and key is None) or (give_up and key is None and to is None) or (again and give_up):
         raise NodeError("--again needs a study, --give-up needs a study or --to, and they exclude each other.")
     node = open_node(config)
+    if to is not None and to not in (names := monitoring.status(node).undelivered):
+        raise NodeError(f"No destination is called {to}. There is: {', '.join(names)}.")
     with node.ledger.writing() as session:
         images = [] if key is None else find_images(session, key)
         if key is not None and not images:
@@ -38,9 +41,6 @@ def retry(
                     image.spool_name = None  # a worker then refuses it, so that the study learns of the loss
                     print(f"Image #{image.id} is missing from the spool, and is no longer waited for.")
             return
-        names = [destination.name for destination in node.settings.destinations]
-        if to is not None and to not in names:
-            raise NodeError(f"No destination is called {to}. There is: {', '.join(names)}.")
         due = sum(deliveries.retry(session, image_id, to) for image_id in image_ids)
         due += sum(deliveries.repeat(session, image.id, to) for image in images if again)
         requeued = sum(jobs.reconsider(session, image) for image in images if to is None)

@@ -91,4 +91,6 @@ def test_objects_for_a_destination_that_was_removed_stay_in_sight(ledger_setting
     bench.work()
     write_config(bench.folder, pacs.destination | {"name": "NEW"}, ledger=ledger_settings)
     assert "boneage retry --to PACS --give-up" in boneage("status").stdout
+    with pytest.raises(NodeError, match="There is: NEW, PACS"):
+        boneage("retry", "--to", "pacs", "--give-up")
     assert boneage("retry", "--to", "PACS", "--give-up").stdout == "Deliveries cancelled: 2\n"
