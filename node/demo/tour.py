@@ -33,7 +33,7 @@ _PATIENCE_SECONDS = 900  # a first TensorRT build takes minutes
 _CONFIG = """\
 log_level = "warning"
 listener = {{ port = {listener}, min_free_mb = 0 }}
-console = {{ enabled = {console}, port = {console_port} }}
+console = {{ enabled = {console}, port = {console_port}, blind_share = 1 }}
 reports.refusal_delay_seconds = 0
 destinations = [{{ ae_title = "PACS", host = "127.0.0.1", port = {pacs} }}]
 """
