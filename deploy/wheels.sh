@@ -6,14 +6,16 @@ out=${1:?Usage: wheels.sh FOLDER [cpu|gpu]}
 deploy=$(cd "$(dirname "$0")" && pwd)
 lock=$deploy/requirements/${2:-cpu}.txt
 [ -f "$lock" ] || { echo "Choose cpu or gpu." >&2; exit 2; }
+[ ! -e "$out" ] || { echo "$out already exists. Choose a new folder." >&2; exit 2; }
 
-mkdir "$out"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 # From a copy, since setuptools would pack whatever an earlier build left behind.
 (cd "$deploy/.." && cp -R inference node training LICENSE README.md pyproject.toml "$scratch")
 "${PYTHON:-python3}" -m venv "$scratch/tools"
-"$scratch/tools/bin/pip" wheel --quiet --no-deps --wheel-dir "$out" --requirement "$lock" "$scratch"
-cp "$deploy/install.sh" "$out"
-(cd "$out" && sha256sum -- *.whl >SHA256SUMS)
+"$scratch/tools/bin/pip" wheel --quiet --disable-pip-version-check --no-deps --wheel-dir "$scratch/wheels" \
+    --requirement "$lock" "$scratch"
+cp "$deploy/install.sh" "$scratch/wheels"
+(cd "$scratch/wheels" && sha256sum -- *.whl >SHA256SUMS && ../tools/bin/python -V | cut -d . -f 1,2 >PYTHON)
+mv "$scratch/wheels" "$out"
 echo "Wrote $out. On the target: $out/install.sh /opt/boneage"

@@ -51,8 +51,17 @@ def test_hadolint_accepts_the_dockerfile():
 
 
 def test_shellcheck_accepts_the_scripts():
-    checked = run("shellcheck", *DEPLOY.glob("*.sh"))
+    checked = run("shellcheck", *DEPLOY.glob("*.sh"), DEPLOY / "systemd" / "boneage")
     assert (checked.returncode, checked.stdout) == (0, "")
+
+
+def test_wheels_for_another_python_are_refused_before_anything_is_touched(tmp_path):
+    shutil.copy(DEPLOY / "install.sh", tmp_path)
+    (tmp_path / "PYTHON").write_text("Python 3.1\n")
+    (tmp_path / "SHA256SUMS").write_text(run("sha256sum", tmp_path / "PYTHON").stdout)
+    refused = run("env", f"PYTHON={sys.executable}", tmp_path / "install.sh", tmp_path / "target")
+    assert (refused.returncode, "are for Python 3.1," in refused.stderr) == (2, True)
+    assert not (tmp_path / "target").exists()
 
 
 @pytest.mark.parametrize("drop_in", ["", "gpu.conf"])
