@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 COVERAGE = 0.9
+FEWEST_TO_NARROW = 100
+"""With fewer children a 90% interval's true coverage strays by more than 3 points, so a parent's may only widen."""
 
 
 def interval_factor(errors_months: ArrayLike, spreads: ArrayLike) -> float:

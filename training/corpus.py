@@ -23,6 +23,7 @@ from boneage.training.recipe import Recipe
 from boneage.training.workspace import fingerprint, store_images, whole_file
 
 _FEWEST_HELD_OUT = 9  # A 90% conformal interval needs nine residuals.
+_HELD_OUT_AT_LEAST = 12  # Of images, since some may show no whole hand.
 _GLIMPSE_SCORE = 0.02
 
 
@@ -51,7 +52,7 @@ def prepare(sources: Sources, recipe: Recipe, work: Path) -> Corpus:
     files = [case.path for case in sources.cases]
     stored = dict(zip(files, store(files), strict=True))
     other_hands, not_hands = store(sources.other_hands), store(sources.not_hands)
-    training, held_out = split_by_patient(sources.cases, recipe.calibration_share, recipe.seed)
+    training, held_out = split_by_patient(sources.cases, recipe.calibration_share, recipe.seed, _HELD_OUT_AT_LEAST)
     _check_enough(len(training), len(held_out))
 
     trained = None
@@ -80,7 +81,7 @@ def prepare(sources: Sources, recipe: Recipe, work: Path) -> Corpus:
         console.print(f"No whole hand was found in {len(missed)} images, which are left out: {', '.join(missed[:20])}")
     training_hands, held_out_hands = (
         [
-            Located(array, frames[array], case.sex, case.months)
+            Located(array, frames[array], case.sex, case.months, case.patient)
             for case in cases
             if (array := stored[case.path]) in frames
         ]

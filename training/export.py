@@ -2,8 +2,8 @@
 
 import copy
 import logging
+import os
 import shutil
-import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +20,7 @@ from torch import nn
 from boneage.inference import bundle as names
 from boneage.inference.bundle import Bundle, SourceFeatures, digest
 from boneage.inference.cascade import Estimate
+from boneage.inference.folders import is_vacant, whole_folder
 from boneage.inference.manifest import Manifest
 from boneage.training.cascade.network import Cascade, Served
 from boneage.training.errors import TrainingError
@@ -27,24 +28,23 @@ from boneage.training.errors import TrainingError
 _LARGE_TENSOR = 1024
 
 
-def check_vacant(out: Path) -> None:
+def check_destination(out: Path) -> None:
     """A bundle may be in service, so none is ever written over."""
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+    if not is_vacant(out):
         raise TrainingError(f"{out} already exists. Choose another folder for the bundle.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(out.parent, os.W_OK):
+        raise TrainingError(f"Cannot write in {out.parent}. Choose another folder for the bundle.")
 
 
 @contextmanager
 def new_bundle(out: Path, manifest: Manifest) -> Iterator[Path]:
     """A folder to fill with a bundle's files. It becomes `out` only when it is whole."""
-    check_vacant(out)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out.parent) as parent:
-        folder = Path(parent) / "bundle"
-        folder.mkdir()
+    check_destination(out)
+    with whole_folder(out) as folder:
         yield folder
         sealed = manifest.model_copy(update={"files": {name: digest(folder / name) for name in names.FILES}})
         (folder / names.MANIFEST).write_text(sealed.model_dump_json(indent=2) + "\n", "utf-8")
-        folder.rename(out)
 
 
 def derive_bundle(parent: Bundle, out: Path, network: Cascade | None = None, **changes: Any) -> Bundle:

@@ -4,7 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from boneage.inference.assessment import Scale
 from boneage.inference.manifest import Architecture, Limits, Preprocessing, Provenance, Section
@@ -28,11 +28,19 @@ class Schedule(Section):
     compile: bool = False
     """Use `torch.compile`, which repays its minutes only in long runs on a GPU."""
 
+    def with_defaults(self, **defaults: float) -> Self:
+        return self.model_copy(update={name: defaults[name] for name in defaults.keys() - self.model_fields_set})
+
 
 class DetectorRecipe(Section):
     network: str = "yolov5n.yaml"
     side_px: int = Field(default=256, multiple_of=32, gt=0)
-    schedule: Schedule = Schedule(epochs=30, learning_rate=3e-3)
+    schedule: Schedule = Field(default=Schedule(), validate_default=True)
+
+    @field_validator("schedule")
+    @classmethod
+    def _complete(cls, schedule: Schedule) -> Schedule:
+        return schedule.with_defaults(epochs=30.0, learning_rate=3e-3)
 
 
 class Loss(Section):
@@ -50,11 +58,19 @@ class CascadeRecipe(Section):
     """Modules of the backbone that do not learn, by timm's names."""
     drop_path: float = Field(default=0.0, ge=0, lt=1)
     loss: Loss = Loss()
-    schedule: Schedule = Schedule()
+    schedule: Schedule = Field(default=Schedule(), validate_default=True)
     other_looks: float = Field(default=0.5, ge=0, le=1)
     """The share of samples that are made to look like another scanner's, or like film or print."""
     unreadable: float = Field(default=0.08, ge=0, lt=1)
     """The share of samples that teach refusal: cut off, blurred, or no hand."""
+
+    @field_validator("schedule")
+    @classmethod
+    def _complete(cls, schedule: Schedule, so_far: ValidationInfo) -> Schedule:
+        # At a new network's rate, a dozen steps move a trained one's ages by months.
+        return (
+            schedule.with_defaults(batch=8, learning_rate=1e-5) if so_far.data.get("start") == "shipped" else schedule
+        )
 
 
 class Recipe(Section):

@@ -1,6 +1,7 @@
 """`boneage scanners`"""
 
 import json
+import sys
 from typing import Annotated
 
 import typer
@@ -30,6 +31,7 @@ def scanners(
             (name,) = matching(session, [accept])
         survey.accept(visit, name)
         survey.Watch(visit.node).refresh()
+        print(f"The present look of {plain(name)} is now its normal one.", file=sys.stderr)
     with visit.node.ledger.reading() as session:
         found = scanner_watches.findings(session)
     if as_json:

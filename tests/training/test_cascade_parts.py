@@ -82,6 +82,14 @@ def test_each_recipe_can_start(name):
     assert timm.is_model(recipe.cascade.architecture.backbone)
 
 
+def test_a_schedule_that_is_given_in_part_keeps_its_own_networks_defaults():
+    part = {"schedule": {"epochs": 2}}
+    recipe = Recipe(detector=part, cascade=part, teacher=part | {"start": "random"})
+    rates = [each.schedule.learning_rate for each in (recipe.detector, recipe.cascade, recipe.teacher)]
+    assert rates == [3e-3, 1e-5, 3e-4]
+    assert Recipe.read("gpu").cascade.schedule.learning_rate == 8e-4
+
+
 def test_the_shipped_recipe_describes_the_shipped_bundle():
     recipe, manifest = Recipe.read("shipped"), Bundle.open().manifest
     assert (recipe.preprocessing, recipe.cascade.architecture, recipe.limits, recipe.provenance) == (

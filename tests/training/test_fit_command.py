@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -11,8 +12,16 @@ import pytest
 
 from boneage.inference import Assessor
 from boneage.inference.bundle import DETECTOR_GRAPH, Bundle
+from boneage.inference.radiograph import Sex
 from boneage.inference.spreadsheet import SpreadsheetError
+from boneage.training import cli, fit, probe, workspace
+from boneage.training.cascade.network import Cascade
+from boneage.training.cascade.samples import Located
+from boneage.training.cascade.train import estimates, train_cascade
 from boneage.training.detector.labels import read_regions
+from boneage.training.labels import read_cases
+from boneage.training.readers import AS_THEY_ARE
+from boneage.training.recipe import Recipe
 from tests.support import outbound
 from tests.support.tools import free_port, wait_for
 
@@ -20,20 +29,19 @@ BIN = Path(sys.executable).parent
 HAND = Path(__file__).parents[2] / "node" / "demo-hand.png"
 RECIPE = """
 scale = "TW3"
-calibration_share = 0.5
-preprocessing = { height_px = 128, width_px = 96 }
-limits = { whole_score = 0 }
-cascade.schedule = { epochs = 3, batch = 4 }
+cascade.schedule = { epochs = 0.8, batch = 2 }
 """
+READERS_MONTHS = 150  # The shipped model reads the demo's hand as about 120.
 
 
 @pytest.fixture
 def site(tmp_path):
     hand = cv2.resize(cv2.imread(str(HAND), cv2.IMREAD_GRAYSCALE), (320, 400), interpolation=cv2.INTER_AREA)
     (tmp_path / "images").mkdir()
-    for index in range(30):
-        cv2.imwrite(str(tmp_path / "images" / f"{index}.png"), np.roll(hand, index - 15, axis=1))
-    (tmp_path / "labels.csv").write_text("id,boneage,male\n" + "".join(f"{n},{110 + n},False\n" for n in range(30)))
+    for index in range(20):
+        cv2.imwrite(str(tmp_path / "images" / f"{index}.png"), np.roll(hand, index - 10, axis=1))
+    rows = (f"{index},{READERS_MONTHS + index % 3 - 1},False" for index in range(20))
+    (tmp_path / "labels.csv").write_text("\n".join(["id,boneage,male", *rows]))
     (tmp_path / "recipe.toml").write_text(RECIPE)
     return tmp_path
 
@@ -46,7 +54,7 @@ def run(site, *command):
     return subprocess.run(command, cwd=site, capture_output=True, text=True, env=alone)
 
 
-def test_fit_resumes_after_a_kill_and_writes_a_bundle_without_touching_the_network(site):
+def test_fit_resumes_after_a_kill_and_follows_the_readers_without_touching_the_network(site):
     traced = outbound.traced(site / "trace")
     with subprocess.Popen(FIT, cwd=site) as first:
         wait_for(lambda: list(site.glob("bundle.work/cascade-*.checkpoint")), "a checkpoint")
@@ -62,22 +70,62 @@ def test_fit_resumes_after_a_kill_and_writes_a_bundle_without_touching_the_netwo
     assert bundle.manifest.files[DETECTOR_GRAPH] == shipped.manifest.files[DETECTOR_GRAPH]
     assert "non-commercial" in bundle.manifest.provenance.terms
     assert str(Path(sys.prefix)).encode() not in (site / "bundle" / "cascade.onnx").read_bytes()
-    assessment = Assessor(bundle, cache_dir=site / "cache").assess(HAND, "F")
+    assessment = Assessor(bundle, cache_dir=site / "cache").assess(site / "images" / "0.png", "F")
     assert (assessment.scale, assessment.model_id) == ("TW3", bundle.model_id)
+    assert assessment.bone_age_months == pytest.approx(READERS_MONTHS, abs=3)
+    against_parent = bundle.manifest.metrics["against_parent"]
+    assert against_parent["gain_interval_months"][0] > 15
+    assert f"Its parent's is {against_parent['mae_months']:.2f}" in second.stdout
 
     exported = run(site, BIN / "boneage-train", "export", "bundle", "--engine", "openvino")
     assert exported.returncode == 0, exported.stderr
     assert len(list((site / "bundle" / "engines").iterdir())) == 2
 
 
-def test_fit_never_writes_over_a_folder(site):
+def located(folder, count):
+    np.save(folder / "hand.npy", cv2.imread(str(HAND), cv2.IMREAD_GRAYSCALE))
+    return [Located(folder / "hand.npy", probe._FRAME, Sex.FEMALE, 120.0, str(child)) for child in range(count)]
+
+
+def test_default_training_keeps_the_statistics_and_nearly_the_age(tmp_path):
+    """On a clinic whose children are all of one age, which is far from the mix that the statistics were taken on."""
+    hands, recipe = located(tmp_path, 2), Recipe(cascade={"schedule": {"epochs": 2, "batch": 2}})
+    networks = Cascade.load(Bundle.open()), train_cascade(hands, (), recipe, tmp_path)
+    before, after = (network.state_dict() for network in networks)
+    changed = {name.rpartition(".")[2] for name in before if not before[name].equal(after[name])}
+    assert "weight" in changed and not changed & {"running_mean", "running_var"}
+    before, after = (next(estimates(network, hands[:1], recipe.preprocessing, "")).months for network in networks)
+    assert after == pytest.approx(before, abs=0.5)
+
+
+@pytest.mark.parametrize("spoilt", [True, False])
+def test_a_network_that_training_spoilt_gives_way_to_the_parents(tmp_path, spoilt):
+    parent = Bundle.open()
+    network = Cascade.load(parent)
+    network.head.unit_bias.data += 30 * spoilt
+    model = fit._calibrate(network, AS_THEY_ARE, located(tmp_path, 3), Recipe(), parent)
+    assert (model.network is not network) == model.metrics["against_parent"]["kept_network"] == spoilt
+    assert model.metrics["calibration_mae_months"] == model.metrics["against_parent"]["mae_months"]
+    assert model.calibration.interval_factor >= parent.manifest.calibration.interval_factor
+
+
+def test_images_are_decoded_once(site, monkeypatch):
+    keep = partial(workspace.store_image, work=site / "work", longest_px=100)
+    cases = read_cases(site / "images", site / "labels.csv", ages_required=True, keep=keep)
+    monkeypatch.delattr(workspace, "read_radiograph")
+    stored = workspace.store_images([case.path for case in cases], site / "work", 100)
+    assert [np.load(path).shape for path in stored] == [(100, 80)] * 20
+
+
+def test_fit_never_writes_over_a_folder_and_says_so_before_it_reads_an_image(site, monkeypatch, capsys):
     (site / "bundle").mkdir()
     (site / "bundle" / "kept").touch()
-    refused = run(site, *FIT)
-    assert (refused.returncode, refused.stderr.strip()) == (
-        2,
-        "bundle already exists. Choose another folder for the bundle.",
-    )
+    monkeypatch.chdir(site)
+    monkeypatch.setattr(sys, "argv", FIT)
+    with pytest.raises(SystemExit, match="2"):
+        cli.main()
+    assert capsys.readouterr().err == "bundle already exists. Choose another folder for the bundle.\n"
+    assert not (site / "bundle.work").exists()
 
 
 def test_two_processes_under_torchrun_train_one_network(tmp_path):

@@ -164,6 +164,12 @@ def test_a_child_stays_on_one_side_as_the_folder_grows(children, seed):
     assert len(set(folds)) == min(5, len(set(children)))
 
 
+@pytest.mark.parametrize(("images", "held_out"), [(1, 0), (18, 9), (24, 12), (40, 12)])
+def test_a_small_folder_holds_out_enough_but_at_most_half(images, held_out):
+    cases = [Case(Path("a.png"), Sex.MALE, 100, str(child)) for child in range(images)]
+    assert len(split_by_patient(cases, 0.01, fewest=12)[1]) == held_out
+
+
 def test_the_held_out_share_is_the_one_asked_for():
     cases = [Case(Path("a.png"), Sex.MALE, 100, str(child)) for child in range(4000)]
     assert len(split_by_patient(cases, 0.2)[1]) == pytest.approx(800, abs=60)

@@ -16,7 +16,7 @@ from boneage.training.adaptation.choice import FEWEST_CHILDREN, cross_validate
 from boneage.training.adaptation.hands import Hands
 from boneage.training.adaptation.methods import METHODS, PARENT, Adapter, Alignment, Correction, Method, one_thread
 from boneage.training.adaptation.model import Model
-from boneage.training.calibration import interval_factor
+from boneage.training.calibration import FEWEST_TO_NARROW, interval_factor
 from boneage.training.cascade.network import Cascade
 from boneage.training.case import Case
 from boneage.training.errors import TrainingError
@@ -28,8 +28,6 @@ _FEWEST_FOR_UNCHECKED_ARL = 500
 """With a hundred hands it learns their quirks, and with no labels nothing would show that."""
 _LEAST_SPAN_MONTHS = 96
 """Of the middle 90% of a site's predicted ages. Fitted to small children alone, a model misreads a teenager."""
-_FEWEST_TO_NARROW = 100
-"""With fewer children a 90% interval's true coverage strays by more than 3 points, so it may only widen."""
 
 
 class Adapted(NamedTuple):
@@ -40,14 +38,11 @@ class Adapted(NamedTuple):
 
 def check_destination(parent: Bundle, out: Path, name: str) -> None:
     """Before the work, so that none of it is lost."""
-    export.check_vacant(out)
+    export.check_destination(out)
     try:
         Manifest.model_validate(dict(parent.manifest) | {"name": name})
-        out.parent.mkdir(parents=True, exist_ok=True)
     except ValidationError as error:
         raise TrainingError("A model's name has up to 40 letters, digits, dots, dashes and underscores.") from error
-    except OSError as error:
-        raise TrainingError(f"Cannot make the folder {out.parent}: {error.strerror}") from error
 
 
 @one_thread()
@@ -92,7 +87,7 @@ def choose(adapter: Adapter, labelled: Hands, methods: Sequence[Method], forced:
     method = forced or trial.best()
     model = adapter.fit(method, labelled)
     factor = interval_factor(trial.errors[method], trial.spreads[method])
-    if labelled.children < _FEWEST_TO_NARROW:
+    if labelled.children < FEWEST_TO_NARROW:
         factor = max(factor, adapter.factor_for_parents_width(model))
     errors = trial.errors[method] if forced or method == PARENT else trial.errors_of_choosing()
     return Adapted(method, model.with_interval_factor(factor), record.held_out_evidence(trial, errors))

@@ -13,6 +13,7 @@ from boneage.inference.assessor import Assessor
 from boneage.inference.bundle import Bundle
 from boneage.inference.radiograph import Sex
 from boneage.inference.refusal import Refusal
+from boneage.training.cascade.samples import Located
 from boneage.training.case import Case
 from boneage.training.errors import TrainingError
 from boneage.training.evaluation.outcomes import assess_cases
@@ -26,6 +27,15 @@ class Hands:
     months: Tensor
     """NaN where no reader gave an age."""
     patients: NDArray[np.str_]
+
+    @classmethod
+    def of(cls, cases: Sequence[Case | Located], features: list[Tensor]) -> "Hands":
+        return cls(
+            torch.stack(features),
+            torch.tensor([[float(case.sex is Sex.MALE)] for case in cases]),
+            torch.tensor([torch.nan if case.months is None else float(case.months) for case in cases]),
+            np.array([case.patient for case in cases]),
+        )
 
     @classmethod
     def of_source(cls, bundle: Bundle) -> "Hands":
@@ -44,12 +54,7 @@ class Hands:
                 features.append(torch.tensor(result.features))
         if not kept:
             raise TrainingError(f"The model refuses every image, so there is nothing to adapt to. {first_refusal}")
-        return cls(
-            torch.stack(features),
-            torch.tensor([[float(case.sex is Sex.MALE)] for case in kept]),
-            torch.tensor([torch.nan if case.months is None else float(case.months) for case in kept]),
-            np.array([case.patient for case in kept]),
-        )
+        return cls.of(kept, features)
 
     def __len__(self) -> int:
         return len(self.patients)

@@ -1,6 +1,6 @@
 """The cascade: a backbone, then a softmax over months, then one linear unit."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import timm
 import torch
@@ -83,8 +83,10 @@ class Cascade(nn.Module):
         imagenet: bool = False,
         smoothed: bool = False,
         drop_path: float = 0.0,
+        keep_statistics: bool = False,
     ) -> None:
         super().__init__()
+        self._keep_statistics = keep_statistics
         if not timm.is_model(architecture.backbone):
             raise TrainingError(f"timm has no model named {architecture.backbone}.")
         self.backbone = timm.create_model(
@@ -101,6 +103,13 @@ class Cascade(nn.Module):
         network = cls(bundle.manifest.architecture, len(bundle.manifest.preprocessing.crops))
         network.load_state_dict(load_file(bundle.folder / CASCADE_WEIGHTS))
         return network.eval()
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for layer in self.modules():
+            if self._keep_statistics and isinstance(layer, nn.BatchNorm2d):
+                layer.eval()
+        return self
 
     def forward(self, crops: Tensor, male: Tensor) -> tuple[Tensor, Answers]:
         features = self.backbone((crops - 0.45) * 4).float()

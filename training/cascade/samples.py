@@ -32,6 +32,7 @@ class Located:
     frame: HandFrame
     sex: Sex | None = None
     months: float | None = None
+    patient: str = ""
 
 
 @dataclass(frozen=True)

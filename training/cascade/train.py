@@ -78,15 +78,18 @@ def check_start(recipe: CascadeRecipe, preprocessing: Preprocessing) -> None:
 
 
 def _untrained(recipe: CascadeRecipe, preprocessing: Preprocessing, download: bool) -> Cascade:
+    shipped = Bundle.open() if recipe.start == "shipped" else None
     network = Cascade(
         recipe.architecture,
         len(preprocessing.crops),
         imagenet=download and recipe.start == "imagenet",
         smoothed=recipe.loss.multi_point and recipe.loss.kind == "smoothed-focal",
         drop_path=recipe.drop_path,
+        # Normalised by its own batches, a clinic of small children would look like children of every age.
+        keep_statistics=shipped is not None and preprocessing == shipped.manifest.preprocessing,
     )
-    if recipe.start == "shipped":
-        network.load_state_dict(Cascade.load(Bundle.open()).state_dict())
+    if shipped:
+        network.load_state_dict(Cascade.load(shipped).state_dict())
     modules = dict(network.backbone.named_modules())
     for name in recipe.frozen:
         if name not in modules:

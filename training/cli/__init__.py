@@ -12,7 +12,6 @@ from boneage.inference.bundle import BundleError
 from boneage.inference.engines import EngineError
 from boneage.inference.spreadsheet import SpreadsheetError
 from boneage.training.errors import TrainingError
-from boneage.training.labels import LabelError
 
 _NO_TORCH_NEEDED = ("export", "--help")
 
@@ -36,6 +35,6 @@ def main() -> None:
         if sys.argv[1:] and sys.argv[1] not in _NO_TORCH_NEEDED and not importlib.util.find_spec("torch"):
             raise TrainingError('Training needs the train extra. In the checkout, run: pip install ".[train]"')
         build_app()(prog_name="boneage-train")
-    except (BundleError, EngineError, LabelError, SpreadsheetError, TrainingError) as error:
+    except (BundleError, EngineError, OSError, SpreadsheetError, TrainingError) as error:
         print(error, file=sys.stderr)
         sys.exit(2)

@@ -1,16 +1,17 @@
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from boneage.training.cli._options import Images, Labels, RecipeName
+from boneage.training.cli._options import RECIPE, Images, Labels
 
 
 def ablate(
     images: Images,
     labels: Labels,
     work: Annotated[Path, typer.Option(help="For checkpoints and decoded images.")],
-    recipe: RecipeName = "ablation",
+    recipe: Annotated[str, RECIPE] = "ablation",
     seeds: Annotated[int, typer.Option(min=2, help="Runs of each row.")] = 3,
     backbone: Annotated[list[str] | None, typer.Option(help="A timm model to compare. Repeat for more.")] = None,
 ) -> None:
@@ -20,10 +21,12 @@ def ablate(
     from boneage.training.errors import TrainingError
     from boneage.training.labels import read_cases
     from boneage.training.recipe import Recipe
+    from boneage.training.workspace import store_image
 
-    base = Recipe.read(recipe or "ablation")
+    base = Recipe.read(recipe)
     if base.cascade.start == "shipped":
         raise TrainingError('Rows must start alike. Set start = "imagenet" or "random" in the recipe.')
-    corpus = prepare(Sources(read_cases(images, labels, ages_required=True)), base, work)
+    keep = partial(store_image, work=work, longest_px=base.stored_px)
+    corpus = prepare(Sources(read_cases(images, labels, ages_required=True, keep=keep)), base, work)
     for line in ablation.table(corpus, ablation.arms(base, backbone or ablation.BACKBONES), seeds, work):
         print(line, flush=True)

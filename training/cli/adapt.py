@@ -3,8 +3,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from boneage.training.cli._model import EngineName, ModelFolder
-from boneage.training.cli._options import Images
+from boneage.training.cli._options import EngineName, Images, ModelFolder
 
 
 def adapt(

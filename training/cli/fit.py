@@ -1,9 +1,10 @@
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from boneage.training.cli._options import Images, Labels, RecipeName
+from boneage.training.cli._options import RECIPE, Images, Labels
 
 
 def fit(
@@ -13,7 +14,7 @@ def fit(
     regions: Annotated[
         Path | None, typer.Option(help="Region labels. Without them the shipped detector is kept.", exists=True)
     ] = None,
-    recipe: RecipeName = None,
+    recipe: Annotated[str | None, RECIPE] = None,
     not_hands: Annotated[
         Path | None, typer.Option(help="Images that must get no age.", exists=True, file_okay=False)
     ] = None,
@@ -27,23 +28,27 @@ def fit(
     """Train a model bundle. After a kill, the same command resumes."""
     from boneage.inference import Assessor
     from boneage.inference.reading import find_images
-    from boneage.training import devices, fit
+    from boneage.training import devices, fit, held_out
     from boneage.training.corpus import Sources
     from boneage.training.detector.labels import read_regions
     from boneage.training.labels import read_cases
     from boneage.training.recipe import Recipe
+    from boneage.training.workspace import store_image
 
     settings = Recipe.read(recipe) if recipe else Recipe()
+    fit.check(settings, out)
+    marks = read_regions(regions, images) if regions else {}
+    work = work or out.resolve().with_name(f"{out.resolve().name}.work")
+    keep = partial(store_image, work=work, longest_px=settings.stored_px)
     sources = Sources(
-        read_cases(images, labels, ages_required=True),
-        read_regions(regions, images) if regions else {},
+        read_cases(images, labels, ages_required=True, keep=keep),
+        marks,
         *(list(find_images(folder)) if folder else [] for folder in (other_hands, not_hands)),
     )
-    work = work or out.resolve().with_name(f"{out.resolve().name}.work")
     with devices.process_group():
         fit.fit(sources, settings, out, work)
         if devices.rank() == 0:
             assessor = Assessor(out)
-            mae_months = assessor.bundle.manifest.metrics["calibration_mae_months"]
-            print(f"Wrote {assessor.model_id} to {out}. Mean absolute error on held-out children: {mae_months} months.")
+            print(f"Wrote {assessor.model_id} to {out}.")
+            print("\n".join(held_out.in_words(assessor.bundle.manifest.metrics)))
             print(f"{work} holds decoded images and checkpoints. Delete it once you are done training.")

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from boneage.training.cli._options import Images, Labels, RecipeName
+from boneage.training.cli._options import RECIPE, Images, Labels
 
 
 def prove(
@@ -12,7 +12,7 @@ def prove(
     work: Annotated[Path, typer.Option(help="Keeps the source site's bundle and the features, for the next run.")],
     source_site: Annotated[str, typer.Option(help="The site to train on.")] = "B",
     target_site: Annotated[str, typer.Option(help="The site to adapt to.")] = "A",
-    recipe: RecipeName = "one-site",
+    recipe: Annotated[str, RECIPE] = "one-site",
     seeds: Annotated[int, typer.Option(min=1, help="Runs of each adaptation.")] = 3,
 ) -> None:
     """Train on one site, adapt to half of another in every way, and print the errors on its other half."""
@@ -24,7 +24,7 @@ def prove(
     from boneage.training.labels import read_cases
     from boneage.training.recipe import Recipe
 
-    settings = Recipe.read(recipe or "one-site")
+    settings = Recipe.read(recipe)
     cases = read_cases(images, labels, ages_required=True)
     source, target = stages.of_site(cases, source_site), stages.of_site(cases, target_site)
     if {case.patient for case in source} & {case.patient for case in target}:

@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from boneage.training.cli._model import AsJson, EngineName, ModelFolder
-from boneage.training.cli._options import Images, Labels
+from boneage.training.cli._options import AsJson, EngineName, Images, Labels, ModelFolder
 
 
 def stress(

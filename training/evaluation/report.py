@@ -20,7 +20,7 @@ def evaluate(
 ) -> Figures:
     marked = _marked(cases, regions, images) if regions else {}
     if out:
-        _make_folder(out)
+        out.mkdir(mode=0o700, parents=True, exist_ok=True)  # The page shows patients' images.
     manifest = assessor.bundle.manifest
     outcomes = score(assessor, cases)
     figures = {
@@ -58,10 +58,3 @@ def _marked(cases: Sequence[Case], regions: Path, images: Path) -> dict[Path, Ma
     if not marked:
         raise TrainingError(f"{regions} has regions for none of the label file's images.")
     return marked
-
-
-def _make_folder(out: Path) -> None:
-    try:
-        out.mkdir(mode=0o700, parents=True, exist_ok=True)  # The page shows patients' images.
-    except OSError as error:
-        raise TrainingError(f"Cannot make the folder {out}: {error.strerror}") from error

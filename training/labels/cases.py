@@ -2,13 +2,13 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from boneage.inference.radiograph import Sex
+from boneage.inference.radiograph import Radiograph, Sex
 from boneage.inference.reading import Policy, read_file
 from boneage.inference.reading.attributes import text
 from boneage.inference.refusal import Outcome, Refusal
@@ -17,6 +17,8 @@ from boneage.training.case import Case
 from boneage.training.errors import TrainingError
 from boneage.training.labels.folder import Folder, without_suffix
 from boneage.training.labels.sheet import Label, read_labels
+
+Keep = Callable[[Path, Radiograph], object]
 
 
 class LabelError(TrainingError):
@@ -35,10 +37,11 @@ class _Image:
     ignored: bool = False
 
 
-def read_cases(images: Path, labels: Path | None, *, ages_required: bool) -> list[Case]:
+def read_cases(images: Path, labels: Path | None, *, ages_required: bool, keep: Keep | None = None) -> list[Case]:
     """The images that the label file names, in its order; without one, the folder's hand radiographs.
 
-    Each image is decoded once and let go, so that a broken one is found now and not hours into a run.
+    Each image is decoded, so that a broken one is found now and not hours into a run. `keep` is given each
+    labelled one, for a caller that would else decode it again.
     """
     if not images.is_dir():
         raise LabelError([f"{images} is not a folder"])
@@ -46,7 +49,7 @@ def read_cases(images: Path, labels: Path | None, *, ages_required: bool) -> lis
     if not folder.files:
         raise LabelError([f"{images} holds no images"])
     if labels is not None:
-        cases, problems = _labelled(folder, labels, ages_required)
+        cases, problems = _labelled(folder, labels, ages_required, keep)
     elif ages_required:
         raise LabelError(["A label file with bone ages is needed"])
     else:
@@ -56,7 +59,7 @@ def read_cases(images: Path, labels: Path | None, *, ages_required: bool) -> lis
     return cases
 
 
-def _labelled(folder: Folder, sheet: Path, ages_required: bool) -> tuple[list[Case], list[str]]:
+def _labelled(folder: Folder, sheet: Path, ages_required: bool, keep: Keep | None) -> tuple[list[Case], list[str]]:
     try:
         labels, problems = read_labels(sheet, ages_required=ages_required)
     except SpreadsheetError as error:
@@ -75,7 +78,7 @@ def _labelled(folder: Folder, sheet: Path, ages_required: bool) -> tuple[list[Ca
                 problems.append(f"{where} fits both {one} and {other}; give the file's path and suffix")
     cases = []
     # Whoever listed an image has said that it is a hand, whatever its header calls it.
-    for label, image in zip(found.values(), _inspect_all(list(found), policy=None), strict=True):
+    for label, image in zip(found.values(), _inspect_all(list(found), None, keep), strict=True):
         where = f"{sheet}, row {label.row}: {image.path}"
         if image.refusal:
             problems.append(f"{where} is unreadable. {image.refusal}")
@@ -109,17 +112,19 @@ def _own_name(folder: Folder, image: _Image) -> str:
     return "image " + without_suffix(image.path.relative_to(folder.path).as_posix())
 
 
-def _inspect_all(paths: Sequence[Path], policy: Policy | None) -> list[_Image]:
+def _inspect_all(paths: Sequence[Path], policy: Policy | None, keep: Keep | None = None) -> list[_Image]:
     # pydicom's warnings quote patients' values.
     with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        return list(pool.map(partial(_inspect, policy=policy), paths))
+        return list(pool.map(partial(_inspect, policy=policy, keep=keep), paths))
 
 
-def _inspect(path: Path, policy: Policy | None) -> _Image:
+def _inspect(path: Path, policy: Policy | None, keep: Keep | None) -> _Image:
     try:
         image, header = read_file(path, policy=policy)
     except OSError as error:
         return _Image(path, refusal=str(error.strerror or error))
     if isinstance(image, Refusal):
         return _Image(path, refusal=image.message, ignored=image.outcome is Outcome.IGNORED)
+    if keep:
+        keep(path, image)
     return _Image(path, image.sex, "" if header is None else text(header, "PatientID"))

@@ -9,12 +9,17 @@ from numpy.typing import NDArray
 from boneage.training.case import Case
 
 
-def split_by_patient(cases: Sequence[Case], share: float, seed: int = 0) -> tuple[list[Case], list[Case]]:
+def split_by_patient(
+    cases: Sequence[Case], share: float, seed: int = 0, fewest: int = 0
+) -> tuple[list[Case], list[Case]]:
     """The rest, and about `share` of the children held out.
 
     A child's side depends on nothing but its name and the seed, so it stays there as the folder grows.
-    A small folder may therefore leave a side empty.
+    Only where that holds out under `fewest` images is the share raised, up to half of them.
     """
+    lots = sorted(lot(case.patient, seed) for case in cases)
+    if lots:
+        share = max(share, lots[min(fewest, len(lots) // 2)])
     rest: list[Case] = []
     held_out: list[Case] = []
     for case in cases:

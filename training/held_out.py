@@ -1,0 +1,55 @@
+"""A network's errors on the hands that `fit` held out, and what they say of it beside its parent."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boneage.inference.cascade import Estimate
+from boneage.training.cascade.samples import Located
+from boneage.training.evaluation.statistics import mean_interval
+from boneage.training.evaluation.summary import figure
+from boneage.training.readers import Lines
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    errors_months: NDArray[np.float64]
+    spreads: NDArray[np.float64]
+    patients: list[str]
+
+    @classmethod
+    def of(cls, hands: Sequence[Located], answers: Sequence[Estimate], lines: Lines) -> "HeldOut":
+        errors = []
+        for hand, answer in zip(hands, answers, strict=True):
+            assert hand.sex and hand.months is not None
+            errors.append(lines[hand.sex].slope * answer.months + lines[hand.sex].offset_months - hand.months)
+        return cls(np.array(errors), np.array([answer.spread for answer in answers]), [hand.patient for hand in hands])
+
+    @property
+    def mae_months(self) -> float:
+        return round(float(np.abs(self.errors_months).mean()), 2)
+
+    def gain_interval_months(self, other: "HeldOut") -> tuple[float, float] | None:
+        """Above zero where these errors are the smaller."""
+        return mean_interval(np.abs(other.errors_months) - np.abs(self.errors_months), self.patients)
+
+    def clearly_worse_than(self, other: "HeldOut") -> bool:
+        interval = self.gain_interval_months(other)
+        return interval is not None and interval[1] < 0
+
+
+def in_words(metrics: dict[str, Any]) -> Iterator[str]:
+    yield (
+        f"On {metrics['calibration_images']} held-out hands its mean absolute error is "
+        f"{metrics['calibration_mae_months']:.2f} months."
+    )
+    if parent := metrics.get("against_parent"):
+        gain = parent["gain_interval_months"]
+        yield f"Its parent's is {parent['mae_months']:.2f} (95% interval of the gain: {figure(gain, '+z.2f')})."
+        if parent["kept_network"]:
+            yield "Training made the network clearly worse, so the bundle has the parent's. Try a lower learning_rate."
+        if not gain or gain[0] <= 0:
+            yield "That does not show it to be the better model. Evaluate both on more children."
