@@ -50,6 +50,9 @@ def build_app(wanted: str | None = None) -> typer.Typer:
 def main() -> None:
     # Before NumPy loads. Its threads spin while they wait, and on a busy machine make a second's work take a minute.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # `sudo -u` leaves the service's user in the administrator's home. OpenVINO aborts in a folder that it cannot enter.
+    if not os.access(os.curdir, os.X_OK):
+        os.chdir("/")
     stop_with_supervisor()
     try:
         build_app(sys.argv[1] if len(sys.argv) > 1 else None)(prog_name="boneage")

@@ -22,8 +22,7 @@ Config = Annotated[
 
 
 def config_path(config: Path | None) -> Path | None:
-    # Path.exists raises in a folder that this user cannot enter, which is where `sudo -u` often leaves it.
-    return config or (DEFAULT_CONFIG if os.path.exists(DEFAULT_CONFIG) else None)  # noqa: PTH110
+    return config or (DEFAULT_CONFIG if DEFAULT_CONFIG.exists() else None)
 
 
 def read_settings(config: Path | None) -> "Settings":

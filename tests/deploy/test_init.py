@@ -1,13 +1,14 @@
+import os
 import re
 import subprocess
 import sys
 
 import pytest
 
-from boneage.node.cli._options import config_path
 from boneage.node.errors import NodeError
 from boneage.node.settings import ConfigurationError, load_settings
 from boneage.node.settings.template import configuration
+from tests.support.tools import tool
 
 
 def loaded(folder, text):
@@ -29,14 +30,12 @@ def test_command_writes_a_private_working_file_and_never_overwrites_one(tmp_path
     assert [sender.ae_title for sender in settings.listener.allowed_senders] == ["CR1", "B"]
 
 
-def test_folder_that_cannot_be_entered_has_no_configuration(monkeypatch):
-    def denied(path, **_):
-        raise PermissionError(13, "Permission denied", str(path))
-
-    with monkeypatch.context() as patch:
-        patch.setattr("os.stat", denied)
-        found = config_path(None)
-    assert found is None
+def test_command_works_from_a_folder_that_its_user_cannot_enter(tmp_path):
+    as_no_root = [] if os.geteuid() else [tool("setpriv"), "--bounding-set=-dac_override,-dac_read_search"]
+    command = ["sh", "-c", 'chmod 0 . && exec "$@"', "-", *as_no_root, sys.executable, "-Pm", "boneage.node", "check"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    tmp_path.chmod(0o700)
+    assert (done.returncode, "There is no boneage.toml here" in done.stderr) == (2, True)
 
 
 def test_defaults_that_the_file_shows_are_the_defaults(tmp_path):
