@@ -39,7 +39,9 @@ class Summary(BaseModel):
     description: str
     scanner: str
     trial: bool = Field(description="Uploaded to try. Nothing is sent for it.")
-    status: Literal["waiting", "assessed", "refused", "ignored", "replaced", "withdrawn"]
+    status: Literal["waiting", "assessed", "refused", "ignored", "replaced", "withdrawn"] = Field(
+        description="The figures stand only where it is `assessed`."
+    )
     reason: str | None
     message: str | None
     hidden: bool = Field(description="You have this child's hand open for blind reading, so the result is left out.")
@@ -103,7 +105,7 @@ class Study(Summary):
     notes: list[str] = []
     reports: list[Report] = Field([], description="Newest first.")
     readings: list[Reading] = []
-    others: list[Summary] = Field([], description="Other images filed under this patient or study.")
+    others: list[Summary] = Field([], description="This patient's other images.")
 
 
 def moment(epoch: float) -> datetime:
@@ -123,6 +125,8 @@ def study(visit: Visit, image_id: int) -> Study:
     with visit.node.ledger.reading() as session:
         image = existing(session, image_id)
         related = select(ImageRow).where(worklist.of_same_child(image), ImageRow.id != image.id, ~ImageRow.trial)
+        # An image that came again for another patient shares the study's UID, and nothing else.
+        related = related.where(ImageRow.patient_id == image.patient_id)
         others = session.scalars(related.order_by(ImageRow.id.desc()).limit(PAGE_SIZE)).all()
         summary, *other_summaries = _summaries(session, visit, [image, *others])
         found = Study(

@@ -115,6 +115,8 @@ def _filters(search: Search) -> list[ColumnElement[bool]]:
 
 
 def _showing(show: Show) -> ColumnElement[bool]:
+    # Neither a trial nor a result that was replaced or withdrawn is a child's bone age.
+    stands = exists().where(ResultRow.image_id == ImageRow.id, ResultRow.standing == Standing.CURRENT)
     match show:
         case Show.WAITING:
             return ImageRow.id.in_(select(ImageRow.id).where(UNANSWERED))
@@ -123,9 +125,10 @@ def _showing(show: Show) -> ColumnElement[bool]:
             return ImageRow.id.in_(owed.where(IS_PENDING))
         case Show.UNREAD:
             read = exists().where(ReadingRow.image_id == ImageRow.id, ReadingRow.kind != ReadingKind.BLIND)
-            # A trial, or a result that no longer stands, can never be accepted.
-            stands = exists().where(ResultRow.image_id == ImageRow.id, ResultRow.standing == Standing.CURRENT)
             return and_(ImageRow.outcome == Outcome.ASSESSED, ~read, stands)
         case Show.CORRECTED:
-            return ImageRow.id.in_(select(ReadingRow.image_id).where(ReadingRow.kind == ReadingKind.CORRECTED))
-    return ImageRow.outcome == Outcome(show.value)
+            corrected = select(ReadingRow.image_id).where(ReadingRow.kind == ReadingKind.CORRECTED)
+            return and_(ImageRow.id.in_(corrected), stands)
+        case Show.IGNORED:
+            return ImageRow.outcome == Outcome.IGNORED
+    return and_(ImageRow.outcome == Outcome(show.value), stands)

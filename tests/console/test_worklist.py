@@ -66,12 +66,20 @@ def test_search_and_filters(site_on_each_database):
     assert api.get("/api/studies?since=yesterday").json()["detail"].startswith("since: ")
 
 
-def test_unread_lists_only_what_a_reader_can_accept(site, tmp_path):
+def test_filters_leave_out_trials_and_results_that_no_longer_stand(site, tmp_path):
     image, api = radiograph(), site.api()
     site.study(image)
     api.post("/api/trials", files={"file": save(radiograph(), tmp_path / "a.dcm").read_bytes()}).raise_for_status()
     resent = site.study(changed(image, PatientSex="M"))
-    assert found(api, show="unread") == {resent}
+    assert found(api, show="unread") == found(api, show="assessed") == {resent}
+
+
+def test_an_image_that_came_again_for_another_patient_is_not_among_the_first_ones(site):
+    image, api = radiograph(), site.api()
+    earlier = site.study(PatientID=image.PatientID, StudyDate="20240301")
+    misfiled, refiled = site.study(image), site.study(changed(image, PatientID="OTHER"))
+    others = {each: api.get(f"/api/studies/{each}").json()["others"] for each in (misfiled, refiled)}
+    assert ([other["id"] for other in others[misfiled]], others[refiled]) == ([earlier], [])
 
 
 def test_paging_and_the_csv_give_each_match_once_while_images_arrive(site, monkeypatch):
