@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from boneage.inference.bulk import Finding
 from boneage.inference.radiograph import Radiograph
-from boneage.inference.refusal import Outcome, Refusal
+from boneage.inference.refusal import Outcome, Reason, Refusal
 from boneage.node.reports.forms import Form, render
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def _printable(path: Path) -> str:
 def print_line(entry: Entry) -> None:
     found = entry.finding.result
     if isinstance(found, Refusal):
-        said = f"{found.outcome}. {found.message}"
+        said = f"{found.outcome}. {found.message}" + " Use --sex F or --sex M." * (found.reason is Reason.UNKNOWN_SEX)
     else:
         from boneage.node.reports import wording
 

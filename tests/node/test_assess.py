@@ -108,6 +108,7 @@ def test_the_readable_output_says_the_same(home, lines):
     many = assess("in", cwd=home).stdout
     assert len(many.splitlines()) >= len(lines)
     assert "in/hand.png: refused. The patient's sex is not given" in many
+    assert "Use --sex F or --sex M." in many
     assert "\x1b" not in many
 
 
