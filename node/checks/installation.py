@@ -60,7 +60,7 @@ def _on_the_node(settings: Settings) -> Iterator[Check]:
     try:
         node = Node.open(settings)
     except NodeError as error:
-        hint = " Check ledger.url, and that PostgreSQL runs." if settings.ledger.url else ""
+        hint = "\n        Check ledger.url, and that PostgreSQL runs." if settings.ledger.url else ""
         yield Check("Database", State.FAILED, f"{error}{hint}")
         yield from (Check(name, State.SKIPPED, "It needs the database.") for name in checks)
         return

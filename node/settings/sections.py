@@ -8,7 +8,7 @@ from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSett
 
 from boneage.node.settings.environment import ENV_PREFIX, overridden
 from boneage.node.settings.network import ConsoleSettings, Destination, ListenerSettings
-from boneage.node.settings.values import AnyCase, Section, SitePath
+from boneage.node.settings.values import AnyCase, Phrase, Section, ServerUrl, SitePath
 
 
 class WorkerSettings(Section):
@@ -29,11 +29,11 @@ class WorkerSettings(Section):
 
 
 class TriageSettings(Section):
-    descriptions: tuple[str, ...] = Field(
+    descriptions: tuple[Phrase, ...] = Field(
         default=(),
         description="If set, only studies whose description holds one of these phrases (or a code below) are read.",
     )
-    procedure_codes: tuple[str, ...] = Field(
+    procedure_codes: tuple[Phrase, ...] = Field(
         default=(), description="If set, only studies with one of these procedure codes (or a phrase above) are read."
     )
     max_age_years: int = Field(
@@ -53,7 +53,7 @@ class ReportSettings(Section):
 
 
 class LedgerSettings(Section):
-    url: SecretStr | None = Field(
+    url: ServerUrl | None = Field(
         default=None, description="postgresql://user:password@host/database. By default a SQLite file in `data_dir`."
     )
     lease_seconds: float = Field(
@@ -62,7 +62,7 @@ class LedgerSettings(Section):
 
 
 class BrokerSettings(Section):
-    url: SecretStr | None = Field(
+    url: ServerUrl | None = Field(
         default=None, description="redis://:password@host:6379/0. By default a folder in `data_dir`."
     )
 

@@ -1,10 +1,11 @@
 """The kinds of value that settings have."""
 
+import re
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Annotated, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 from pydantic.fields import FieldInfo
 
 config_folder: ContextVar[Path] = ContextVar("config_folder", default=Path())
@@ -22,12 +23,27 @@ def _ae_title(title: str) -> str:
     return title
 
 
+def _phrase(text: str) -> str:
+    if not any(map(str.isalnum, text)):
+        raise ValueError("it has no letter or digit, so no study would match it")
+    return text
+
+
+def _server_url(url: SecretStr) -> SecretStr:
+    # The rest of such a password would be taken for the host, and so be looked up and logged.
+    if re.search(r"://[^:/]*:.*[@/?#].*@", url.get_secret_value()):
+        raise ValueError("in its password, write @ as %40, / as %2F, ? as %3F and # as %23")
+    return url
+
+
 def _lower_case(value: object) -> object:
     return value.lower() if isinstance(value, str) else value
 
 
 SitePath = Annotated[Path, AfterValidator(_beside_config)]
 AeTitle = Annotated[str, AfterValidator(_ae_title)]
+Phrase = Annotated[str, AfterValidator(_phrase)]
+ServerUrl = Annotated[SecretStr, AfterValidator(_server_url)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 AnyCase = BeforeValidator(_lower_case)
 
