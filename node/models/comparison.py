@@ -9,6 +9,7 @@ from typing import NamedTuple
 from sqlalchemy import select
 
 from boneage.inference.bundle import Bundle
+from boneage.inference.radiograph import Sex
 from boneage.node.errors import NodeError
 from boneage.node.ledger import exports, shadows
 from boneage.node.ledger.labels import CHILD, Label, labels
@@ -110,7 +111,7 @@ def compare(node: Node, old: Bundle, new: Bundle) -> Comparison:
     ]
     held_out = [pair for pair in pairs if pair.label and pair.child not in learnt]
     blind = [pair for pair in held_out if pair.label and pair.label.blind]
-    errors = [_errors(*group) for group in (*_groups(held_out), ("read blind", blind)) if group[1]]
+    errors = [_errors(*group, old, new) for group in (*_groups(held_out), ("read blind", blind)) if group[1]]
     newly_refused = sum(row.live_months is not None and row.months is None for row in rows)
     return Comparison(
         old=old.model_id,
@@ -166,8 +167,14 @@ def _shift(group: str, pairs: list[Pair]) -> Shift:
     )
 
 
-def _errors(group: str, pairs: list[Pair]) -> Errors:
-    old, new = [pair.old - pair.months for pair in pairs], [pair.new - pair.months for pair in pairs]
+def _error(months: float, pair: Pair, bundle: Bundle) -> float:
+    """A model's "at or above" agrees with any older age."""
+    mature = months >= bundle.manifest.limits.mature_months[Sex(pair.sex)]
+    return max(months - pair.months, 0) if mature else months - pair.months
+
+
+def _errors(group: str, pairs: list[Pair], live: Bundle, candidate: Bundle) -> Errors:
+    old, new = [_error(pair.old, pair, live) for pair in pairs], [_error(pair.new, pair, candidate) for pair in pairs]
     return Errors(
         group,
         images=len(pairs),

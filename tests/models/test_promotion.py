@@ -7,6 +7,7 @@ import pytest
 from sqlalchemy import update
 
 from boneage.inference.assessment import Scale
+from boneage.inference.manifest import Limits
 from boneage.node.errors import NodeError
 from boneage.node.export.folder import export
 from boneage.node.ledger.audit import AuditRow
@@ -94,6 +95,12 @@ def test_children_whose_ages_were_exported_count_only_for_a_model_that_came_befo
     found = site.shadow(adapted)
     assert (found.errors[0].images, found.trained_on) == (1, 4)
     assert site.shadow(earlier).errors[0].images == 5
+
+
+def test_an_age_at_the_end_of_the_scale_agrees_with_any_older_reading(site):
+    site.read(site.assess(2), above_model=6)
+    found = site.shadow(site.add("short", 0, limits=Limits(mature_months={"F": 1, "M": 1})))
+    assert (found.errors[0].old_mae_months, found.errors[0].new_mae_months) == (6, 0)
 
 
 def test_gain_on_corrected_ages_does_not_outweigh_a_loss_on_blind_ones(site):
