@@ -23,6 +23,7 @@ _HANDS_PER_COMPONENT = 6
 
 class Reference:
     def __init__(self, source: SourceFeatures) -> None:
+        self.hands = len(source.features)
         self._centre = source.features.mean(axis=0, dtype=np.float64)
         centred, male = source.features - self._centre, source.male.reshape(-1, 1)
         # Age is read off the features for both sides alike. Labels on one side would set the youngest hands apart.

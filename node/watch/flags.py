@@ -12,6 +12,7 @@ BASELINE_HANDS = 100
 DISTANCE_LIMIT = 0.14
 DRIFT_LIMIT = 0.15
 
+_USUAL_SOURCE_HANDS = 2000
 _REFUSAL_LIMIT = 0.05
 _BIAS_LIMIT_MONTHS = 3
 _BLIND_ERROR_LIMIT_MONTHS = 10
@@ -19,10 +20,15 @@ _BLIND_ERROR_LIMIT_MONTHS = 10
 Raised = Iterator[tuple[Flag, str]]
 
 
-def on_looks(hands: int, distance: float | None, drift: float | None, accepted: bool) -> Raised:
+def is_unfamiliar(distance: float, source_hands: int) -> bool:
+    """The mean of few training hands is itself off, by about 1/n in the square. Twice that is allowed for."""
+    return distance**2 > DISTANCE_LIMIT**2 + 2 * max(1 / source_hands - 1 / _USUAL_SOURCE_HANDS, 0)
+
+
+def on_looks(hands: int, unfamiliar: bool, drift: float | None) -> Raised:
     if hands < FEWEST_HANDS:
         yield Flag.NEW, f"The model has seen {hands} of the {FEWEST_HANDS} hands needed to judge it. Check its results."
-    if distance is not None and distance > DISTANCE_LIMIT and not accepted:
+    if unfamiliar:
         yield (
             Flag.UNFAMILIAR,
             "Its images are unlike the model's training data. Read some blind, and consider adapting.",

@@ -70,13 +70,15 @@ class Watch:
         accepted_from_id = watch.accepted_from_id if watch else None
         hands = _hands(session, scanner, bundle.model_id).where(ImageRow.id >= (accepted_from_id or 0))
         latest = session.execute(hands.order_by(ImageRow.id.desc()).limit(flags.LATEST_HANDS)).all()
-        far = drift = None
+        far, drift, unfamiliar = None, None, False
         if len(latest) >= flags.FEWEST_HANDS:
-            directions = self._directions(bundle, latest)
+            self._reference = reference = self._reference or Reference(bundle.source_features())
+            directions = _directions(reference, latest)
             far = distance(directions)
+            unfamiliar = accepted_from_id is None and flags.is_unfamiliar(far, reference.hands)
             earlier = hands.where(ImageRow.id < latest[-1].id).order_by(ImageRow.id)
             if len(baseline := session.execute(earlier.limit(flags.BASELINE_HANDS)).all()) >= flags.FEWEST_HANDS:
-                drift = distance(directions, self._directions(bundle, baseline))
+                drift = distance(directions, _directions(reference, baseline))
 
         read = _readings(session, scanner, bundle)
         bias = mean((label.child, error) for label, error in read) if read else None
@@ -92,17 +94,17 @@ class Watch:
             mae_months=mean((label.child, abs(error)) for label, error in read).value if read else None,
             flags=dict(
                 [
-                    *flags.on_looks(len(latest), far, drift, accepted=accepted_from_id is not None),
+                    *flags.on_looks(len(latest), unfamiliar, drift),
                     *flags.on_refusals(refused, len(outcomes)),
                     *flags.on_readings(bias, mean(blind) if blind else None),
                 ]
             ),
         )
 
-    def _directions(self, bundle: Bundle, hands: Sequence[Row[int, bytes | None, str]]) -> Directions:
-        self._reference = self._reference or Reference(bundle.source_features())
-        features = np.stack([np.frombuffer(hand.features, "<f4") for hand in hands])
-        return self._reference.directions(features, np.array([hand.sex == "M" for hand in hands]))
+
+def _directions(reference: Reference, hands: Sequence[Row[int, bytes | None, str]]) -> Directions:
+    features = np.stack([np.frombuffer(hand.features, "<f4") for hand in hands])
+    return reference.directions(features, np.array([hand.sex == "M" for hand in hands]))
 
 
 def _hands(session: Session, scanner: str, model_id: str) -> Select[int, bytes | None, str]:

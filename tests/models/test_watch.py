@@ -1,3 +1,5 @@
+from functools import partial
+
 import cv2
 import numpy as np
 import pytest
@@ -76,14 +78,21 @@ def test_a_few_refusals_raise_no_flag():
     assert [*flags.on_refusals(15, 100)]
 
 
+def drawn(random, count, low, high, look=0.0):
+    months = random.uniform(low, high, count)
+    return np.array([features(each, random, look) for each in months]), months, random.integers(2, size=count)
+
+
+def test_a_model_that_was_trained_on_few_hands_does_not_find_their_like_unfamiliar():
+    hands = partial(drawn, np.random.default_rng(0), low=6, high=216)
+    distances = [distance(Reference(SourceFeatures(*hands(60))).directions(*hands(60)[::2])) for _ in range(20)]
+    assert sum(flags.is_unfamiliar(far, 60) for far in distances) <= 2
+    assert sum(flags.is_unfamiliar(far, 2000) for far in distances) > 4
+
+
 @pytest.mark.parametrize("ages", [(10, 210), (12, 60), (170, 210)])
 def test_mix_of_ages_is_no_distance_and_a_look_is(ages):
-    random = np.random.default_rng(0)
-
-    def hands(count, low, high, look=0.0):
-        months = random.uniform(low, high, count)
-        return np.array([features(each, random, look) for each in months]), months, random.integers(2, size=count)
-
+    hands = partial(drawn, np.random.default_rng(0))
     reference = Reference(SourceFeatures(*hands(2000, 6, 216)))
     assert distance(reference.directions(*hands(100, *ages)[::2])) < flags.DISTANCE_LIMIT
     assert distance(reference.directions(*hands(100, *ages, look=0.8)[::2])) > 2 * flags.DISTANCE_LIMIT
