@@ -64,6 +64,7 @@ def prepare(sources: Sources, recipe: Recipe, work: Path) -> Corpus:
         ]
         if not marked:
             raise TrainingError("No training image has region labels.")
+        console.print(f"{len(marked)} of the {len(training)} training images have a full set of region labels.")
         naive, trained = train_detector(marked, other_hands, not_hands, recipe, work)
         detector = torch_detector(trained, recipe.detector.side_px, recipe.limits.region_score)
         credulous = torch_detector(naive, recipe.detector.side_px, _GLIMPSE_SCORE)

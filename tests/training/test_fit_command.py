@@ -172,6 +172,14 @@ def test_regions_are_read_from_boxes_or_derived_from_points(site):
     assert pointed.hand == pytest.approx((36, 37, 142, 173))
 
 
+def test_regions_are_not_given_to_two_images_of_one_name(site):
+    (site / "images" / "1.jpg").write_bytes((site / "images" / "2.png").read_bytes())
+    rows = (f"1,{label},0.1,0.1,0.9,0.9" for label in ("Hand", "Carpal", "Phalanx"))
+    (site / "regions.csv").write_text("\n".join(["id,label,x0,y0,x1,y1", *rows]))
+    with pytest.raises(SpreadsheetError, match="fits both"):
+        read_regions(site / "regions.csv", site / "images")
+
+
 def test_regions_in_pixels_are_refused_with_their_row(site):
     (site / "regions.csv").write_text("id,label,x0,y0,x1,y1\n1,Hand,30,40,290,380\n")
     with pytest.raises(SpreadsheetError, match=r"row 2.*not a fraction"):

@@ -170,6 +170,11 @@ def test_a_small_folder_holds_out_enough_but_at_most_half(images, held_out):
     assert len(split_by_patient(cases, 0.01, fewest=12)[1]) == held_out
 
 
+def test_another_kind_of_space_makes_no_other_child_or_site(images):
+    cases = read(images, "id,boneage,sex,patient,site\n1377,126,F,A 1,Room 2\n42,30,F,a\xa01,Room  2\n")
+    assert {(case.patient, case.site) for case in cases} == {("a 1", "Room 2")}
+
+
 def test_the_held_out_share_is_the_one_asked_for():
     cases = [Case(Path("a.png"), Sex.MALE, 100, str(child)) for child in range(4000)]
     assert len(split_by_patient(cases, 0.2)[1]) == pytest.approx(800, abs=60)

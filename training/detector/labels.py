@@ -49,12 +49,14 @@ def read_regions(path: Path, images: Path) -> dict[Path, Marks]:
                 _box(row) if label in _BOXES else (_fraction(row, "x0"), _fraction(row, "y0"))
             )
     folder = Folder(images)
-    found = {
-        file: Marks(marks)
-        for name, marks in marked.items()
-        if set(_BOXES) <= marks.keys() or set(_POINTS) <= marks.keys()
-        for file in folder.named(name)
-    }
+    found: dict[Path, Marks] = {}
+    for name, marks in marked.items():
+        if set(_BOXES) <= marks.keys() or set(_POINTS) <= marks.keys():
+            if len(files := folder.named(name)) > 1:
+                raise SpreadsheetError(
+                    f"{path}: {name!r} fits both {files[0]} and {files[1]}; give the file's path and suffix"
+                )
+            found |= dict.fromkeys(files, Marks(marks))
     if not found:
         raise SpreadsheetError(
             f"{path} gives no image in {images} all of {', '.join(REGION_NAMES)}, or all of {', '.join(_POINTS)}."

@@ -86,7 +86,8 @@ def read_labels(path: Path, *, ages_required: bool) -> tuple[list[Label], list[s
 
 
 def _given(row: Row, key: str) -> str:
-    return "" if row.text(key).casefold() in _NOT_GIVEN else row.text(key)
+    text = " ".join(row.text(key).split())  # Another kind of space must not make another child or site.
+    return "" if text.casefold() in _NOT_GIVEN else text
 
 
 def _sex(row: Row) -> Sex | None:
