@@ -12,9 +12,8 @@ from boneage.inference.refusal import Outcome
 from boneage.node.ledger.readings import ReadingKind, ReadingRow
 from boneage.node.ledger.tables import IS_OPEN, IS_PENDING, DeliveryRow, ImageRow, ObjectRow, ResultRow, Standing
 
-_SEARCHED = (ImageRow.patient_name, ImageRow.patient_id, ImageRow.accession_number)
-
 # A search by part of a name has to look at every image. This lets it do so without reading their rows.
+_SEARCHED = (ImageRow.patient_name, ImageRow.patient_id, ImageRow.accession_number)
 Index("ix_images_worklist", ImageRow.id, *_SEARCHED, "study_date", "scanner", "outcome", "state")
 Index("ix_images_scanner", ImageRow.scanner, ImageRow.id)
 
@@ -90,11 +89,14 @@ def _matching(session: Session, text: str) -> list[ColumnElement[bool]]:
 
 
 def _holding(word: str, sqlite: bool) -> ColumnElement[bool]:
-    # Databases may fold the case of ASCII letters only, so a name's others are tried as names are typed.
-    spellings = {each.encode().lower(): each for each in (word.lower(), word.upper(), word.title(), word)}
-    tries = [(ImageRow.patient_name, each) for each in spellings.values()] + [(key, word) for key in _SEARCHED[1:]]
-    # SQLite's LIKE ignores case by itself, and lowering each value first takes three times as long.
-    return or_(*((key.contains if sqlite else key.icontains)(text, autoescape=True) for key, text in tries))
+    # Only ASCII letters are folded, so a name's others are tried as names are typed.
+    spellings = {each.encode().lower(): each for each in (word.lower(), word.upper(), word.title(), word)}.values()
+    if sqlite:  # its LIKE ignores case by itself, and lowering each value first takes three times as long
+        tries = [(ImageRow.patient_name, each) for each in spellings] + [(key, word) for key in _SEARCHED[1:]]
+        return or_(*(key.contains(text, autoescape=True) for key, text in tries))
+    # PostgreSQL spends its time lowering, so it does that once a row, and without the locale.
+    joined = (ImageRow.patient_name + " " + ImageRow.patient_id + " " + ImageRow.accession_number).collate("C")
+    return or_(*(joined.icontains(each, autoescape=True) for each in spellings))
 
 
 def _filters(search: Search) -> list[ColumnElement[bool]]:

@@ -1,15 +1,19 @@
 """Times the console's pages, over HTTP, on a ledger of many studies.
 
 python -m tests.benchmarks.console_pages FOLDER [--studies 100000] [--ledger postgresql://...]
+
+The CPU time is that of the console and of PostgreSQL, which must therefore be on this machine.
 """
 
 import random
 import statistics
 import time
+from contextlib import suppress
 from datetime import date, timedelta
 from pathlib import Path
 
 import httpx
+import psutil
 import typer
 from sqlalchemy import func, insert, select, text
 
@@ -17,6 +21,7 @@ from boneage.node.console.links import base_url, login_link
 from boneage.node.demo.images import demo_hand
 from boneage.node.ledger.audit import AuditRow
 from boneage.node.ledger.readings import ReadingRow
+from boneage.node.ledger.scanner_watches import Findings, Flag, ScannerWatchRow
 from boneage.node.ledger.tables import DeliveryRow, ImageRow, ObjectRow, ResultRow
 from tests.console.sites import NOWHERE, Site
 from tests.support.node import RunningNode
@@ -61,9 +66,23 @@ def fill(site, studies):
         with site.node.ledger.writing(durable=False) as session:
             for table, values in rows.items():
                 session.connection().execute(insert(table), values)
+    figures = {"hands": 100, "distance": 0.4, "drift": 0.3, "refusal_rate": 0.1, "readings": 100, "mae_months": 9}
+    with site.node.ledger.writing() as session:
+        for scanner in (f"Vendor Model / ROOM{n}" for n in range(_SCANNERS)):
+            found = Findings(scanner=scanner, bias_months=7, flags=dict.fromkeys(Flag, "Look into it."), **figures)
+            session.add(ScannerWatchRow(scanner=scanner, findings=found.model_dump(mode="json")))
     if not site.node.ledger.embedded:  # as autovacuum would have done while they arrived
         with site.node.ledger.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
             connection.execute(text("VACUUM ANALYZE"))
+
+
+def cpu_seconds(servers):
+    """With their children's, living or ended."""
+    total = 0
+    for process in (each for server in servers for each in (server, *server.children())):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4])
+    return total
 
 
 def main(folder: Path, studies: int = 100_000, ledger: str = "") -> None:
@@ -91,19 +110,23 @@ def main(folder: Path, studies: int = 100_000, ledger: str = "") -> None:
         "/metrics",
     ]
     with RunningNode(folder, NOWHERE, **sections) as node:
-        node.start("console")
+        servers = [psutil.Process(node.start("console").pid)]
+        if ledger:
+            with site.node.ledger.reading() as session:
+                servers.append(psutil.Process(session.scalar(select(func.pg_backend_pid()))).parent())
         node.wait(lambda: is_listening(node.settings.console.port), "the console")
         with httpx.Client(base_url=base_url(node.settings.console), trust_env=False, timeout=60) as client:
             client.get(login_link(node.handle))
-            print(f"{studies} studies; milliseconds\n{'':50} first median slowest")
+            print(f"{studies} studies; milliseconds\n{'':50} first median slowest mean CPU")
             for path in paths:
-                times = []
+                times, spent = [], cpu_seconds(servers)
                 for _ in range(1 + _ROUNDS):
                     began = time.perf_counter()
                     status = client.get(path).status_code
                     times.append(1000 * (time.perf_counter() - began))
                     assert status == (503 if path == "/health" else 200), (path, node.log)  # no worker runs
-                print(f"{path:50} {times[0]:5.0f} {statistics.median(times[1:]):6.0f} {max(times[1:]):7.0f}")
+                cpu = 1000 * (cpu_seconds(servers) - spent) / len(times)
+                print(f"{path:50} {times[0]:5.0f} {statistics.median(times[1:]):6.0f} {max(times[1:]):7.0f} {cpu:8.0f}")
 
 
 if __name__ == "__main__":
