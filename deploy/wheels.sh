@@ -8,6 +8,7 @@ lock=$deploy/requirements/${2:-cpu}.txt
 [ -f "$lock" ] || { echo "Choose cpu or gpu." >&2; exit 2; }
 [ ! -e "$out" ] || { echo "$out already exists. Choose a new folder." >&2; exit 2; }
 
+mkdir -p "$(dirname "$out")"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 # From a copy, since setuptools would pack whatever an earlier build left behind.

@@ -110,7 +110,7 @@ class Destination(Section):
         if self.url and any(dimse.values()):
             raise ValueError("give either url (STOW-RS) or ae_title, host and port (C-STORE), not both")
         if not self.url and (missing := [key for key, value in dimse.items() if not value]):
-            raise ValueError(f"{' and '.join(missing)} missing: give ae_title, host and port, or a url")
+            raise ValueError(f"{', '.join(missing)} missing: give ae_title, host and port, or a url")
         if self.url and (self.url.username or self.url.password):
             raise ValueError("give credentials as username and password, not inside the url")
         if self.url and self.tls and self.url.scheme != "https":

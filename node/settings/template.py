@@ -49,7 +49,7 @@ def _lines(section: type[BaseModel], prefix: str, chosen: Mapping[str, Any]) -> 
         listed = get_origin(field.annotation) is tuple
         heading = f"[[{prefix}{key}]]" if listed else f"[{prefix}{key}]"
         # An empty table would switch an optional section on.
-        active = key in chosen or isinstance(field.default, BaseModel)
+        active = key in chosen or field.is_required() or isinstance(field.default, BaseModel)
         for values in chosen.get(key, [{}]) if listed else [chosen.get(key, {})]:
             yield from ("", about, heading if active else f"# {heading}")
             yield from _lines(inner, f"{prefix}{key}.", values)
