@@ -14,6 +14,7 @@ DRIFT_LIMIT = 0.15
 
 _USUAL_SOURCE_HANDS = 2000
 _REFUSAL_LIMIT = 0.05
+_FEWEST_REFUSALS = 5  # Whoever connects a scanner sends a few odd images first.
 _BIAS_LIMIT_MONTHS = 3
 _BLIND_ERROR_LIMIT_MONTHS = 10
 
@@ -40,9 +41,8 @@ def on_looks(hands: int, unfamiliar: bool, drift: float | None) -> Raised:
 def on_refusals(refused: int, images: int) -> Raised:
     # The lower end of Wilson's interval, so that chance among few images raises nothing.
     z = 2.58
-    if images and (refused + z**2 / 2 - z * math.sqrt(refused * (1 - refused / images) + z**2 / 4)) > (
-        _REFUSAL_LIMIT * (images + z**2)
-    ):
+    lowest_rate = (refused + z**2 / 2 - z * math.sqrt(refused * (1 - refused / images) + z**2 / 4)) / (images + z**2)
+    if refused >= _FEWEST_REFUSALS and lowest_rate > _REFUSAL_LIMIT:
         yield Flag.REFUSALS, f"{refused} of its latest {images} hand images were refused. See their reasons."
 
 

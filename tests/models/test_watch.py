@@ -74,7 +74,7 @@ def test_refusals_and_readers_own_ages_flag_their_scanner_alone(site_on_each_led
 
 
 def test_a_few_refusals_raise_no_flag():
-    assert not [*flags.on_refusals(1, 3), *flags.on_refusals(8, 100)]
+    assert not [*flags.on_refusals(1, 2), *flags.on_refusals(4, 4), *flags.on_refusals(8, 100)]
     assert [*flags.on_refusals(15, 100)]
 
 
