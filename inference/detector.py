@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from boneage.inference.reading.shrinking import halved
 from boneage.inference.regions import Box, Regions
 
 if TYPE_CHECKING:
@@ -36,6 +37,8 @@ class Sighting:
 
 def letterbox(pixels: NDArray[Any], side_px: int) -> tuple[NDArray[np.float32], tuple[float, float]]:
     """The detector's input, with the image at its top left, and the source pixels to each of its own."""
+    step = 2 if max(pixels.shape) >= 4 * side_px and min(pixels.shape) > 1 else 1
+    pixels = halved(pixels) if step == 2 else pixels
     rows, columns = pixels.shape
     width, height = (max(round(extent * side_px / max(rows, columns)), 1) for extent in (columns, rows))
     small = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA).astype(np.float32)
@@ -43,7 +46,7 @@ def letterbox(pixels: NDArray[Any], side_px: int) -> tuple[NDArray[np.float32], 
     low, high = levels[levels.size // 100], levels[-1 - levels.size // 100]
     view = np.zeros((1, side_px, side_px), np.float32)
     view[0, :height, :width] = np.clip((small - low) / (high - low or 1), 0, 1.25)
-    return view, (columns / width, rows / height)
+    return view, (step * columns / width, step * rows / height)
 
 
 class Detector:

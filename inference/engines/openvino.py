@@ -6,6 +6,7 @@ import os
 import platform
 import threading
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +22,30 @@ import openvino
 
 _Names = dict[str, list[str]]
 _CACHE_FORMAT = "names, then the model"
+_MOST_STREAMS = 4
+_ITEMS_BEFORE_STREAMS = 32
+"""Loading the streams takes as long as they save on about this many items."""
+
+
+class _Lane:
+    """One item at a time, through buffers that stay in place."""
+
+    def __init__(self, compiled: openvino.CompiledModel, names: _Names) -> None:
+        self.request = request = compiled.create_infer_request()
+        self.inputs = {name: request.get_input_tensor(at).data for at, name in enumerate(names["inputs"])}
+        self.outputs = {name: request.get_output_tensor(at).data for at, name in enumerate(names["outputs"])}
+
+    def load(self, inputs: Mapping[str, Tensor], item: int) -> None:
+        for name, buffer in self.inputs.items():
+            buffer[0] = inputs[name][item]
+
+    def unload(self, outputs: Mapping[str, Tensor], item: int) -> None:
+        for name, buffer in self.outputs.items():
+            outputs[name][item] = buffer[0]
 
 
 class OpenVinoEngine:
-    """Runs a batch item by item.
+    """Gives a lone item every core, and runs a batch's items side by side, which wastes less on waiting.
 
     On a CPU a graph of fixed shape is faster than a batched one, and an image's result cannot then depend on
     the images that it was queued with.
@@ -55,14 +76,21 @@ class OpenVinoEngine:
             )
             self._settings["INFERENCE_NUM_THREADS"] = threads or 0  # set on loading, so no part of the key
             cache = EngineCache(graph, cache_dir, self.name, *identity)
-            compiled, names = cache.load(self._deserialise) or self._compile(graph, cache)
-            self._request = compiled.create_infer_request()
+            self._compiled, self._names = cache.load(self._deserialise) or self._compile(graph, cache)
+            self._lane = _Lane(self._compiled, self._names)
         except RuntimeError as error:
             raise EngineError(f"OpenVINO cannot compile {graph.name}: {error}") from error
-        self._inputs = {name: self._request.get_input_tensor(at).data for at, name in enumerate(names["inputs"])}
-        self._outputs = {name: self._request.get_output_tensor(at).data for at, name in enumerate(names["outputs"])}
-        self._item_shapes = {name: buffer.shape[1:] for name, buffer in self._inputs.items()}
+        self._item_shapes = {name: buffer.shape[1:] for name, buffer in self._lane.inputs.items()}
+        self._stream_count = min(self._compiled.get_property("INFERENCE_NUM_THREADS"), _MOST_STREAMS)
+        self._batched_items = 0
         self._turn = threading.Lock()
+
+    @cached_property
+    def _streams(self) -> list[_Lane]:
+        plan = io.BytesIO()
+        self._compiled.export_model(plan)
+        compiled = self._core.import_model(plan, "CPU", self._settings | {"NUM_STREAMS": self._stream_count})
+        return [_Lane(compiled, self._names) for _ in range(self._stream_count)]
 
     def _deserialise(self, plan: bytes) -> tuple[openvino.CompiledModel, _Names]:
         names, _, model = plan.partition(b"\n")
@@ -84,15 +112,32 @@ class OpenVinoEngine:
 
     def run(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         size = batch_size(inputs, self._item_shapes)
-        outputs = {name: np.empty((size, *buffer.shape[1:]), np.float32) for name, buffer in self._outputs.items()}
+        outputs = {name: np.empty((size, *each.shape[1:]), np.float32) for name, each in self._lane.outputs.items()}
         with self._turn:
-            for item in range(size):
-                for name, buffer in self._inputs.items():
-                    buffer[0] = inputs[name][item]
-                try:
-                    self._request.infer(share_outputs=True)
-                except RuntimeError as error:
-                    raise EngineError(f"OpenVINO failed: {error}") from error
-                for name, buffer in self._outputs.items():
-                    outputs[name][item] = buffer[0]
+            side_by_side = 1 < self._stream_count <= size
+            self._batched_items += size * side_by_side
+            try:
+                if side_by_side and self._batched_items > _ITEMS_BEFORE_STREAMS:
+                    self._run_side_by_side(inputs, outputs, size)
+                else:
+                    self._run_in_turn(inputs, outputs, size)
+            except RuntimeError as error:
+                raise EngineError(f"OpenVINO failed: {error}") from error
         return outputs
+
+    def _run_in_turn(self, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor], size: int) -> None:
+        for item in range(size):
+            self._lane.load(inputs, item)
+            self._lane.request.infer(share_outputs=True)
+            self._lane.unload(outputs, item)
+
+    def _run_side_by_side(self, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor], size: int) -> None:
+        lanes = self._streams
+        for item in range(size + len(lanes)):
+            lane = lanes[item % len(lanes)]
+            if item >= len(lanes):
+                lane.request.wait()
+                lane.unload(outputs, item - len(lanes))
+            if item < size:
+                lane.load(inputs, item)
+                lane.request.start_async()

@@ -31,6 +31,12 @@ def resize(pixels: Pixels, rows: int, columns: int) -> Pixels:
     return np.asarray(cv2.resize(pixels, (columns, rows), interpolation=cv2.INTER_AREA), pixels.dtype)  # type: ignore[return-value]
 
 
+def halved(pixels: Pixels) -> Pixels:
+    """A quick first step towards a much smaller size. An odd last row or column is dropped."""
+    rows, columns = pixels.shape[0] // 2, pixels.shape[1] // 2
+    return resize(pixels[: 2 * rows, : 2 * columns], rows, columns)
+
+
 def check_not_blank(pixels: Pixels) -> None:
     if pixels.min() == pixels.max():
         raise damaged("it is blank")

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from boneage.inference.radiograph import Radiograph
+from boneage.inference.reading.shrinking import halved
 from boneage.inference.regions import REGION_NAMES, Box, Regions
 from boneage.node.reports.canvas import DARK, Canvas, text_width, wrap
 from boneage.node.reports.result import Result
@@ -93,8 +94,7 @@ def _corners(box: Box) -> NDArray[np.float64]:
 def _as_bytes(pixels: NDArray, zoom: float) -> NDArray:
     """Shrunk by whole factors, which is quick, until interpolation can do the rest; then windowed."""
     while zoom < 0.6 and min(pixels.shape) >= 2:
-        even = pixels[: pixels.shape[0] // 2 * 2, : pixels.shape[1] // 2 * 2]
-        pixels, zoom = cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), zoom * 2
+        pixels, zoom = halved(pixels), zoom * 2
     sample = pixels[::6, ::6]
     exposed = sample[sample > sample.min()]  # without the black that fills a collimated or turned image
     black, white = np.percentile(exposed if exposed.size and np.ptp(exposed) else sample, (1, 99.7))

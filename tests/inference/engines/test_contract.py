@@ -43,6 +43,13 @@ def test_batches_of_any_size_in_any_order_give_the_right_answers(engine, kind):
     assert shapes == {"features": ((3, WIDTH), "f4"), "months": ((3,), "f4"), "distribution": ((3, BINS), "f4")}
 
 
+def test_a_long_run_of_batches_gives_each_item_the_answer_that_it_gets_alone(graph, cache):
+    engine, inputs = open_engine(graph, "openvino", cache_dir=cache), batch(7)
+    alone = [engine.run({name: each[[item]] for name, each in inputs.items()})["months"][0] for item in range(7)]
+    for _ in range(8):
+        assert engine.run(inputs)["months"].tolist() == alone
+
+
 def test_a_later_run_leaves_an_earlier_result_alone(engine):
     first = engine.run(batch(2, seed=1))["months"]
     kept = first.copy()
