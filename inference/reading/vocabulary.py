@@ -24,7 +24,9 @@ BONE_AGE = _words(
 BONE_AGE_CODES = {"77072", "24724-7"}
 """CPT's bone age study, and LOINC's wrist and hand bone age views."""
 HAND = _words(
-    r"(?:left|right|l|r)?hands?|handen|handskelett|mains?|manos?|mani|maos?|reka|reki|кист[ьи]",
+    r"(?:left|right|l|r)?hands?|handen|handskelett|manos?|mani|maos?|reka|reki|кист[ьи]",
+    # French, unless the next word makes it English.
+    r"mains?(?! (?:campus|hospital|site|building|room|dept|department|clinic|radiology|ed|er|stem|bronchus)\b)",
     anywhere="[左右双両]手(?![腕関关首指])|手部|手正位|수부",
 )
 OTHER_PART = _words(
