@@ -9,10 +9,14 @@ from pydicom.datadict import dictionary_VR, tag_for_keyword
 from pydicom.dataelem import RawDataElement
 from pydicom.filebase import DicomBytesIO
 from pydicom.filereader import read_dataset
-from pydicom.filewriter import write_dataset
+from pydicom.filewriter import write_dataset, write_sequence_item
 from pydicom.tag import BaseTag
 
 Encoded = Mapping[BaseTag, RawDataElement]
+
+
+class Items(bytes):
+    """A sequence's items, already encoded in UTF-8."""
 
 
 def dataset(constant: Encoded | None = None, /, **values: object) -> Dataset:
@@ -20,8 +24,11 @@ def dataset(constant: Encoded | None = None, /, **values: object) -> Dataset:
     elements: dict[BaseTag, DataElement | RawDataElement] = dict(constant or {})
     for keyword, value in values.items():
         tag = BaseTag(tag_for_keyword(keyword) or 0)
-        vr = "OB" if isinstance(value, bytes) else dictionary_VR(tag)
-        elements[tag] = DataElement(tag, vr, value, validation_mode=config.IGNORE)
+        if isinstance(value, Items):
+            elements[tag] = RawDataElement(tag, "SQ", len(value), value, 0, False, True)
+        else:
+            vr = "OB" if isinstance(value, bytes) else dictionary_VR(tag)
+            elements[tag] = DataElement(tag, vr, value, validation_mode=config.IGNORE)
     built = Dataset(elements)
     # pydicom copies encoded elements as they are only into the encoding that they came from.
     built.set_original_encoding(False, True, ["UTF8"] if "SpecificCharacterSet" in values else default_encoding)
@@ -30,8 +37,19 @@ def dataset(constant: Encoded | None = None, /, **values: object) -> Dataset:
 
 def encoded(constant: Dataset) -> Encoded:
     """ASCII elements encoded once, to go into any number of data sets."""
-    buffer = DicomBytesIO()
-    buffer.is_implicit_VR, buffer.is_little_endian = False, True
+    buffer = _buffer()
     write_dataset(buffer, constant)
     elements = read_dataset(BytesIO(buffer.getvalue()), is_implicit_VR=False, is_little_endian=True)
     return {tag: element for tag, element in elements.items() if isinstance(element, RawDataElement)}
+
+
+def sequence_item(item: Dataset) -> Items:
+    buffer = _buffer()
+    write_sequence_item(buffer, item, ["UTF8"])
+    return Items(buffer.getvalue())
+
+
+def _buffer() -> DicomBytesIO:
+    buffer = DicomBytesIO()
+    buffer.is_implicit_VR, buffer.is_little_endian = False, True
+    return buffer

@@ -33,6 +33,7 @@ class Predecessor(BaseModel):
     uid: str
     issued_at: AwareDatetime
     bone_age_months: float | None
+    mature: bool = False
 
 
 class Result(BaseModel):
@@ -156,7 +157,9 @@ class Result(BaseModel):
         return ours == theirs
 
     def _as_predecessor(self) -> Predecessor:
-        return Predecessor(uid=self.uid, issued_at=self.issued_at, bone_age_months=self.bone_age_months)
+        return Predecessor(
+            uid=self.uid, issued_at=self.issued_at, bone_age_months=self.bone_age_months, mature=self.mature
+        )
 
     def _with(self, **figures: object) -> Self:
         omissions = tuple(figure for figure in figures.values() if isinstance(figure, Omission))

@@ -5,7 +5,7 @@ from boneage.inference.growth.adult_height import AdultHeight
 from boneage.inference.growth.maturity import LIMIT_SD, Maturity, Verdict
 from boneage.inference.radiograph import Sex
 from boneage.node.reports.amendment import Amendment
-from boneage.node.reports.result import Result
+from boneage.node.reports.result import Predecessor, Result
 from boneage.node.reports.trend import SHORTEST_SPAN_MONTHS, Earlier
 
 DISCLAIMER = "Unverified result, not from a certified medical device. It does not look for disease."
@@ -20,7 +20,7 @@ def years_and_months(months: float, spelt: bool = False) -> str:
     return f"{years} y {rest} m"
 
 
-def bone_age(source: Result | Assessment | Earlier, spelt: bool = False) -> str:
+def bone_age(source: Result | Assessment | Earlier | Predecessor, spelt: bool = False) -> str:
     assert source.bone_age_months is not None
     return "at or above " * source.mature + years_and_months(source.bone_age_months, spelt)
 
@@ -128,7 +128,7 @@ def notes(result: Result) -> list[str]:
 def changes(result: Result) -> list[str]:
     lines = []
     if old := result.replaces:
-        said = "no age" if old.bone_age_months is None else years_and_months(old.bone_age_months)
+        said = "no age" if old.bone_age_months is None else bone_age(old)
         lines.append(f"Replaces the report of {old.issued_at:%Y-%m-%d %H:%M}, which gave {said}.")
     lines += [f"{each.reader} set {_changed(each)} on {each.at:%Y-%m-%d %H:%M}." for each in result.amendments]
     if result.read_by and (model := result.assessment) and model.sex == result.sex:

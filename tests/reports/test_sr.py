@@ -39,6 +39,16 @@ def test_it_gives_every_figure_under_its_code():
     assert named(report, "111003")[0].TextValue == "model-a"
 
 
+def test_a_mature_hand_s_figures_are_marked_as_lower_bounds_and_its_replacement_quotes_one():
+    mature = Result.compose(header(PatientBirthDate="20100915"), assessment(210, mature=True))
+    for result, bounded in ((mature, True), (VARIED["full"], False)):
+        report = written(result, Form.SR)
+        for code in ("85151-9", "STANDARD", "DIFFERENCE", "121416"):
+            assert ("At or above" in words(named(report, code)[0])) is bounded
+    replacement = Result.compose(mature.header, assessment(200), replaces=mature)
+    assert "which gave at or above 17 y 6 m" in words(written(replacement, Form.SR))
+
+
 @pytest.mark.parametrize("case", VARIED)
 def test_it_is_unverified_and_has_at_most_one_bone_age(case):
     result = VARIED[case]

@@ -1,23 +1,28 @@
 """The SR's own modules, around its content."""
 
 from boneage.node.reports import instance
-from boneage.node.reports.elements import dataset
+from boneage.node.reports.elements import dataset, sequence_item
 from boneage.node.reports.forms import Form
 from boneage.node.reports.result import Result
 from boneage.node.reports.sr import codes
 from boneage.node.reports.sr.items import content
 from boneage.node.reports.sr.outline import outline
 
+_SCHEME = sequence_item(
+    dataset(CodingSchemeDesignator=codes.PRIVATE_SCHEME, CodingSchemeName="Codes of the boneage node")
+)
+_TITLE = sequence_item(
+    dataset(**dict(zip(("CodeValue", "CodingSchemeDesignator", "CodeMeaning"), codes.REPORT, strict=True)))
+)
+_TEMPLATE = sequence_item(dataset(MappingResource="DCMR", TemplateIdentifier="1500"))
+
 
 def structured_report(result: Result, form: Form) -> instance.Attributes:
     header = result.header
     evidence = instance.study_reference(header.study_uid, header.series_uid, instance.source_reference(header))
-    value, scheme, meaning = codes.REPORT
     return {
         "Modality": "SR",
-        "CodingSchemeIdentificationSequence": [
-            dataset(CodingSchemeDesignator=codes.PRIVATE_SCHEME, CodingSchemeName="Codes of the boneage node")
-        ],
+        "CodingSchemeIdentificationSequence": _SCHEME,
         "ReferencedPerformedProcedureStepSequence": [],
         "PerformedProcedureCodeSequence": [],
         "CurrentRequestedProcedureEvidenceSequence": [evidence],
@@ -26,8 +31,8 @@ def structured_report(result: Result, form: Form) -> instance.Attributes:
         # A reader's correction is no signature: the radiologist's own report is.
         "VerificationFlag": "UNVERIFIED",
         "ValueType": "CONTAINER",
-        "ConceptNameCodeSequence": [dataset(CodeValue=value, CodingSchemeDesignator=scheme, CodeMeaning=meaning)],
+        "ConceptNameCodeSequence": _TITLE,
         "ContinuityOfContent": "SEPARATE",
-        "ContentTemplateSequence": [dataset(MappingResource="DCMR", TemplateIdentifier="1500")],
-        "ContentSequence": [content(item) for item in outline(result)],
+        "ContentTemplateSequence": _TEMPLATE,
+        "ContentSequence": content(outline(result)),
     }

@@ -1,20 +1,19 @@
 """Content items as plain values, and their encoding.
 
 highdicom takes most of a millisecond over each item, and pydicom as long again. So highdicom builds each kind of
-item once, and a report only fills in the values.
+item once, a report only fills in the values, and pydicom encodes only the items that the last report did not have.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from highdicom import sr
 from numpy import array
-from pydicom import Dataset
 
 from boneage.inference.regions import Box
-from boneage.node.reports.elements import Encoded, dataset, encoded
+from boneage.node.reports.elements import Encoded, Items, dataset, encoded, sequence_item
 from boneage.node.reports.instance import sop_reference
 from boneage.node.reports.sr.codes import Code
 
@@ -23,6 +22,8 @@ CONTEXT = "HAS OBS CONTEXT"
 MODIFIER = "HAS CONCEPT MOD"
 PROPERTY = "HAS PROPERTIES"
 SELECTED_FROM = "SELECTED FROM"
+
+_ITEMS_KEPT = 100  # a little more than one report has
 
 
 class Container(NamedTuple):
@@ -83,11 +84,16 @@ def highdicom_item(relationship: str | None, name: Code, value: Value) -> sr.Con
             return sr.TextContentItem(value=value, **common)
 
 
-def content(item: Item) -> Dataset:
-    """Equal to the tree that `highdicom_item` would give."""
+def content(items: Iterable[Item]) -> Items:
+    """Equal to the trees that `highdicom_item` would give."""
+    return Items(b"".join(_item(item.relationship, item.name, item.value, content(item.children)) for item in items))
+
+
+@lru_cache(maxsize=_ITEMS_KEPT, typed=True)
+def _item(relationship: str | None, name: Code, value: Value, children: Items) -> Items:
     blank: Value
     values: dict[str, object]
-    match value := item.value:
+    match value:
         case Container() | Code():
             blank, values = value, {}
         case Number():
@@ -103,9 +109,9 @@ def content(item: Item) -> Dataset:
             blank, values = Image("1", "1"), {"ReferencedSOPSequence": [sop_reference(*value)]}
         case _:
             blank, values = "-", {"TextValue": value}
-    if children := [content(child) for child in item.children]:
+    if children:
         values["ContentSequence"] = children
-    return dataset(_kind(item.relationship, item.name, blank), **values)
+    return sequence_item(dataset(_kind(relationship, name, blank), **values))
 
 
 @cache

@@ -80,17 +80,19 @@ def _measurements(result: Result) -> Iterator[Item]:
     if result.bone_age_months is None:
         return
     yield Item(CONTAINS, codes.BONE_AGE, Number(result.bone_age_months, codes.MONTH), _about_bone_age(result))
+    at_least = [Item(PROPERTY, codes.COMMENT, "At or above this value")] * result.mature
     if result.standard:
-        yield Item(CONTAINS, codes.STANDARD, Number(result.standard.months, codes.MONTH))
+        yield Item(CONTAINS, codes.STANDARD, Number(result.standard.months, codes.MONTH), at_least)
     if result.age_months is not None:
         yield Item(CONTAINS, codes.SUBJECT_AGE, Number(result.age_months, codes.MONTH))
     if result.difference_months is not None:
-        yield Item(CONTAINS, codes.DIFFERENCE, Number(result.difference_months, codes.MONTH))
+        yield Item(CONTAINS, codes.DIFFERENCE, Number(result.difference_months, codes.MONTH), at_least)
     if (maturity := result.maturity) and result.sd_curve:
         about = [
             Item(PROPERTY, codes.NORMALITY, codes.VERDICTS[maturity.verdict]),
             Item(PROPERTY, codes.POPULATION_SD, Number(maturity.sd_months, codes.MONTH)),
             Item(PROPERTY, codes.REFERENCE_AUTHORITY, result.sd_curve.table_name),
+            *at_least,
         ]
         yield Item(CONTAINS, codes.SD_SCORE, Number(maturity.sd_score, codes.NO_UNITS), about)
     if height := result.adult_height:
