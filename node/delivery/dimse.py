@@ -25,6 +25,8 @@ from boneage.node.reports.forms import Form
 from boneage.node.settings import Destination
 from boneage.node.tls import client_context
 
+_ALREADY_STORED = 0x0111
+"""PS3.7 C.5.8, duplicate SOP instance. A UID of ours names one object, so an earlier try has arrived."""
 _RENEGOTIATE_SECONDS = 5
 """On an association older than this, a refused class is asked for anew: the PACS may have been set up for it."""
 
@@ -111,7 +113,7 @@ class DimseTransport:
         if "Status" not in answer:
             self._association.abort()
             raise DeliveryError("It gave no answer to the C-STORE.")
-        if code_to_category(answer.Status) not in (STATUS_SUCCESS, STATUS_WARNING):
+        if answer.Status != _ALREADY_STORED and code_to_category(answer.Status) not in (STATUS_SUCCESS, STATUS_WARNING):
             _, meaning = STORAGE_SERVICE_CLASS_STATUS.get(answer.Status, (None, "Failure"))
             raise DeliveryError(f"It answered 0x{answer.Status:04X} ({meaning}).", str(answer.get("ErrorComment", "")))
 

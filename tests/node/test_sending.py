@@ -29,8 +29,8 @@ def only_sr(peer, **more):
     return getattr(peer, "destination", peer) | {"forms": ["sr"]} | more
 
 
-@pytest.mark.parametrize("status", [0xB000, 0xB006, 0xB007])
-def test_warning_counts_as_delivered(make_bench, pacs, status):
+@pytest.mark.parametrize("status", [0xB000, 0xB006, 0xB007, 0x0111])
+def test_warning_or_duplicate_counts_as_delivered(make_bench, pacs, status):
     pacs.answer = lambda _: status
     bench = make_bench(only_sr(pacs))
     try_once(bench, radiograph())
