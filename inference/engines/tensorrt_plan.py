@@ -17,7 +17,7 @@ RECIPE = f"fp16, batch {MAX_BATCH}, revision 1"
 
 # The last is TensorRT for RTX where its wheels are installed without the metapackage.
 _MODULES = ("tensorrt", "tensorrt_rtx", "tensorrt_rtx_bindings")
-_INSTALL = "Install boneage-node[tensorrt], or boneage-node[tensorrt-rtx] for an RTX card"
+_INSTALL = "In the source folder: pip install '.[tensorrt]', or '.[tensorrt-rtx]' for an RTX card"
 
 
 def installed_module() -> str | None:

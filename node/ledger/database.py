@@ -59,7 +59,7 @@ class Ledger:
         except OSError as error:
             raise LedgerError(f"Cannot write to {error.filename}: {error.strerror}. Check data_dir.") from None
         except ModuleNotFoundError as error:
-            raise LedgerError(f"{error.name} is missing: pip install 'boneage-node[postgres]'") from None
+            raise LedgerError(f"{error.name} is missing. In the source folder: pip install '.[postgres]'") from None
         except (DBAPIError, sqlite3.Error) as error:
             raise LedgerUnreachableError(
                 f"Cannot open the ledger at {ledger}: {getattr(error, 'orig', error)}"

@@ -82,5 +82,5 @@ def test_without_a_gpu_auto_takes_the_cpu_and_tensorrt_is_an_error(rtx_without_g
 
 def test_without_the_package_the_error_says_what_to_install(graph, monkeypatch):
     monkeypatch.setattr(tensorrt_plan, "installed_module", lambda: None)
-    with pytest.raises(EngineError, match=r"boneage-node\[tensorrt\]"):
+    with pytest.raises(EngineError, match=r"pip install '\.\[tensorrt\]'"):
         open_engine(graph, "tensorrt")
