@@ -7,10 +7,11 @@ import queue
 import select
 import socket
 import ssl
+import struct
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 from pynetdicom import AE, _config
 from pynetdicom.association import Association
@@ -20,6 +21,10 @@ VERIFICATION = "1.2.840.10008.1.1"
 MAX_PDU_BYTES = 1 << 20
 _LONGEST_PDU_BYTES = 16 << 20  # some senders exceed what was negotiated
 _IDLE_SECONDS = 0.1  # pynetdicom's timers are looked at this often
+# PS3.8 9.3.5 and E.2: a PDU's type and length, then an item's length, context and message control header.
+_PDU_HEAD, _ITEM_HEAD = struct.Struct(">BxI"), struct.Struct(">IBB")
+_P_DATA_TF, _MORE_DATA_FOLLOWS = 0x04, 0x00
+_POURED_BYTES = 1 << 17
 
 
 Entity = TypeVar("Entity", bound=AE)
@@ -43,19 +48,62 @@ def tune(connection: socket.socket, timeout_seconds: float) -> None:
 
 class BoundedSocket(AssociationSocket):
     alarm: socket.socket
+    _unread = b""
+    _buffer: memoryview | None = None
 
     def recv(self, nr_bytes: int) -> bytearray:
         """pynetdicom reads 4 KB at a time, and believes any stated length."""
-        if nr_bytes > _LONGEST_PDU_BYTES or self.socket is None:
+        if nr_bytes > _LONGEST_PDU_BYTES:
             raise OSError("The PDU is too long")
+        early, self._unread = self._unread[:nr_bytes], self._unread[nr_bytes:]
         received = bytearray(nr_bytes)
-        rest = memoryview(received)
-        while rest and (count := self.socket.recv_into(rest)):
+        received[: len(early)] = early
+        del received[len(early) + self._fill(memoryview(received)[len(early) :]) :]
+        self._acknowledge()
+        return received
+
+    def pour(self, data_set: BinaryIO) -> bool:
+        """Copy a data set's fragments as they come, up to any PDU that is something else, such as its last one.
+
+        pynetdicom would copy each five times. True if such a PDU is left for it to read.
+        """
+        buffer = self._buffer = self._buffer or memoryview(bytearray(_POURED_BYTES))
+        while size := self._next_fragment(buffer):
+            for done in range(0, size, len(buffer)):
+                part = buffer[: size - done]
+                if self._fill(part) < len(part):
+                    raise OSError("The connection was closed")
+                data_set.write(part)
+            self._acknowledge()
+            self.assoc.dul._idle_timer.restart()
+            if not (self.assoc.dul.to_provider_queue.empty() and self.ready):
+                return False
+        return True
+
+    def _next_fragment(self, buffer: memoryview) -> int:
+        count = self._fill(buffer[: _PDU_HEAD.size])
+        kind, length = _PDU_HEAD.unpack_from(buffer)
+        if count == _PDU_HEAD.size and kind == _P_DATA_TF and _ITEM_HEAD.size < length <= _LONGEST_PDU_BYTES:
+            count += self._fill(buffer[count : count + _ITEM_HEAD.size])
+            item_length, _, control = _ITEM_HEAD.unpack_from(buffer, _PDU_HEAD.size)
+            if (count, item_length + 4, control) == (_PDU_HEAD.size + _ITEM_HEAD.size, length, _MORE_DATA_FOLLOWS):
+                return length - _ITEM_HEAD.size
+        self._unread = bytes(buffer[:count])
+        return 0
+
+    def _fill(self, buffer: memoryview) -> int:
+        """Short only if the peer has closed the connection."""
+        connection, rest = self.socket, buffer
+        if connection is None:
+            raise OSError("The connection was closed")
+        while rest and (count := connection.recv_into(rest)):
             rest = rest[count:]
-        if hasattr(socket, "TCP_QUICKACK"):
-            # A peer without TCP_NODELAY holds back its next small PDU for our delayed ACK, 40 ms later.
+        return len(buffer) - len(rest)
+
+    def _acknowledge(self) -> None:
+        """A peer without TCP_NODELAY holds back its next small PDU for our delayed ACK, 40 ms later."""
+        if self.socket and hasattr(socket, "TCP_QUICKACK"):
             self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
-        return received[: -len(rest)] if rest else received
 
     @property
     def ready(self) -> bool:
@@ -117,8 +165,19 @@ def wake_on_events(association: Association, wrapper: BoundedSocket) -> None:
         with wrapper.alarm, ringer:
             run()
 
+    def read_pdu(read: Callable[[], None] = dul._read_pdu_data) -> None:
+        message = dimse.message
+        receiving = dul.state_machine.current_state == "Sta6" and dul.event_queue.empty()  # PS3.8 9.2: established
+        data_set = message.data_set if receiving and message and message.context_id is not None else None
+        try:
+            if data_set is None or wrapper.pour(data_set):
+                read()
+        except OSError:
+            dul.event_queue.put("Evt17")  # the transport connection is closed
+
     checkpoint = _Checkpoint(lambda: association._kill or not (dimse.msg_queue.empty() and dul.to_user_queue.empty()))
     association._reactor_checkpoint = checkpoint
     dimse.msg_queue, dul.to_user_queue = _TellingQueue(checkpoint.stirred.set), _TellingQueue(checkpoint.stirred.set)
     dul.to_provider_queue = _TellingQueue(ring)
-    dul.run = run_and_close  # type: ignore[method-assign]
+    dul.run, dul._read_pdu_data = run_and_close, read_pdu  # type: ignore[method-assign]
+    dul._run_loop_delay = 0

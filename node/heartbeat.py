@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from enum import StrEnum
 
-from sqlalchemy import delete, update
+from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
 
 from boneage.node.ledger import OUTAGES
@@ -48,6 +48,12 @@ def repeating(action: Callable[[], object], seconds: float, name: str) -> Iterat
     finally:
         done.set()
         thread.join(5)
+
+
+def others(session: Session, node: Node, role: Role) -> int:
+    """How many other processes are at work in this role."""
+    alive = ProcessRow.seen_at > now() - node.settings.ledger.lease_seconds
+    return session.scalar(select(func.count()).where(ProcessRow.role == role, ProcessRow.name != node.name, alive)) or 0
 
 
 @contextmanager

@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
+_WRITE_AHEAD_BYTES = 1 << 20
+
 
 class Spool:
     def __init__(self, folder: Path) -> None:
@@ -40,6 +42,11 @@ class Spool:
     def remove(self, name: str) -> None:
         self.path(name).unlink(missing_ok=True)
 
+    def forget(self, name: str) -> None:
+        """Free the memory that caches a file which is done with, for the next image to reuse."""
+        with suppress(OSError), self.path(name).open("rb", buffering=0) as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.folder).free
 
@@ -61,22 +68,27 @@ class Draft:
 
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
-        self._name = f"{secrets.token_hex(16)}.dcm"
-        self.path = spool.incoming / self._name
-        self.size_bytes = 0
+        self.name = f"{secrets.token_hex(16)}.dcm"
+        self.path = spool.incoming / self.name
+        self.size_bytes = self._written_ahead = 0
         self._file = os.fdopen(os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb")
         fcntl.flock(self._file, fcntl.LOCK_EX)
 
     def write(self, content: bytes | bytearray | memoryview) -> None:
         self.size_bytes += self._file.write(content)
         self._file.flush()
+        start, end = self._written_ahead, self.size_bytes - self.size_bytes % _WRITE_AHEAD_BYTES
+        if start < end:
+            # For pages not yet on disk, this only starts their write, which leaves the fsync less to wait for.
+            os.posix_fadvise(self._file.fileno(), start, end - start, os.POSIX_FADV_DONTNEED)
+            self._written_ahead = end
 
     def keep(self) -> str:
         """Make the file durable, and return its name."""
         os.fsync(self._file.fileno())
-        kept = self.path.rename(self._spool.path(self._name))
+        kept = self.path.rename(self._spool.path(self.name))
         sync(kept.parent)
-        return self._name
+        return self.name
 
     def close(self) -> None:
         self.path.unlink(missing_ok=True)

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
@@ -35,10 +36,14 @@ class Bell:
 
         return celery_app(self._settings)
 
-    def wake_workers(self) -> bool:
-        from boneage.node.broker.app import WORK_TASK
+    def wake_workers(self, arriving: str | None = None) -> bool:
+        """`arriving` is the random name of a draft in the spool, which has come whole and is being made durable."""
+        from boneage.node.broker.app import WORK_QUEUE, WORK_TASK
 
-        return self._ring(lambda producer: self.app.send_task(WORK_TASK, producer=producer, retry=False))
+        # Celery's message protocol 2, at a third of the cost of `send_task`.
+        body: tuple[Any, ...] = ([arriving], {}, None)
+        headers = {"lang": "py", "task": WORK_TASK, "id": str(uuid.uuid4())}
+        return self._ring(lambda producer: producer.publish(body, exchange="", routing_key=WORK_QUEUE, headers=headers))
 
     def wake_senders(self) -> bool:
         from boneage.node.broker.app import SEND_QUEUE
@@ -48,8 +53,9 @@ class Bell:
     def check(self) -> None:
         """Raise `NodeError` unless the broker takes a message."""
         try:
-            with self._connect() as connection:
-                connection.SimpleQueue("boneage-check", no_ack=True).qsize()
+            with self._connect() as connection, connection.SimpleQueue("boneage-check", no_ack=True) as queue:
+                queue.put("")
+                queue.clear()
         except Exception as error:  # each transport raises its own kinds
             remedy = "Check broker.url, and that Redis runs" if self._settings.broker.url else "Check data_dir"
             raise NodeError(f"Cannot reach the broker ({describe(error)}). {remedy}.") from None

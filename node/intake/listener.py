@@ -157,7 +157,9 @@ class Listener:
         if arrival.started_at > self._stopped_at:
             return _failure(OUT_OF_RESOURCES, "The node is stopping. Send it again.")
         try:
-            admit_draft(self._node, arrival.draft(), arrival.started_at, calling_ae=calling_ae, **self._job)
+            draft = arrival.draft()
+            self._node.bell.wake_workers(arriving=draft.name)
+            admit_draft(self._node, draft, arrival.started_at, calling_ae=calling_ae, **self._job)
         except NotAdmittedError as error:
             log.warning("Turned away an object from %s: %s", calling_ae, error)
             return _failure(CANNOT_UNDERSTAND, str(error))

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, exists, func, select, update
+from sqlalchemy import ColumnElement, bindparam, exists, func, insert, select, update
 from sqlalchemy.orm import Session, aliased
 
 from boneage.inference.refusal import Outcome
@@ -47,6 +47,19 @@ _NEXT = (
     .order_by(DeliveryRow.priority, DeliveryRow.due_at, DeliveryRow.id)
     .limit(1)
 )
+_ONE = update(DeliveryRow).where(DeliveryRow.id == bindparam("delivery_id"))
+_CLAIM = _ONE.where(_IS_DUE).values(due_at=now() + bindparam("seconds"), attempts=DeliveryRow.attempts + 1)
+_CONFIRM = _ONE.values(state=DeliveryState.SENT, sent_at=now(), leased_to=None, last_error=None)
+_OWE = insert(DeliveryRow)
+_OWE_LATER = _OWE.values(due_at=now() + bindparam("seconds"))
+
+
+def owe(session: Session, object_id: int, destination: str, priority: int, after_seconds: float) -> None:
+    owed = {"object_id": object_id, "destination": destination, "priority": priority}
+    if after_seconds:
+        session.connection().execute(_OWE_LATER, owed | {"seconds": after_seconds})
+    else:
+        session.connection().execute(_OWE, owed)
 
 
 def next_due(session: Session, destination: str) -> Parcel | None:
@@ -56,8 +69,8 @@ def next_due(session: Session, destination: str) -> Parcel | None:
 
 def claim(session: Session, parcel: Parcel, sender: str, lease_seconds: float) -> bool:
     """False if another sender was first, or the object has just been replaced."""
-    lease = {"leased_to": sender, "due_at": now() + lease_seconds, "attempts": DeliveryRow.attempts + 1}
-    return _update(session, lease, DeliveryRow.id == parcel.delivery_id, _IS_DUE) == 1
+    lease = {"delivery_id": parcel.delivery_id, "leased_to": sender, "seconds": lease_seconds}
+    return session.connection().execute(_CLAIM, lease).rowcount == 1
 
 
 def renew(session: Session, sender: str, delivery_ids: Collection[int], lease_seconds: float) -> None:
@@ -68,8 +81,7 @@ def renew(session: Session, sender: str, delivery_ids: Collection[int], lease_se
 
 def confirm(session: Session, parcel: Parcel) -> None:
     """It holds even for a delivery that was cancelled in flight: the destination has the object."""
-    sent = {"state": DeliveryState.SENT, "sent_at": now(), "leased_to": None, "last_error": None}
-    _update(session, sent, DeliveryRow.id == parcel.delivery_id)
+    session.connection().execute(_CONFIRM, {"delivery_id": parcel.delivery_id})
 
 
 def postpone(session: Session, parcel: Parcel, sender: str, error: str, seconds: float) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Select, select, update
+from sqlalchemy import Select, bindparam, select, update
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.orm import Session, aliased, undefer
 
@@ -41,7 +41,14 @@ def _claimable() -> Select[ImageRow]:
 
 
 _ANY_DUE = _claimable().with_only_columns(ImageRow.id).limit(1)
-_CANDIDATES = _claimable().add_columns(now()).options(undefer(ImageRow.header))
+_CANDIDATES = _claimable().add_columns(now()).options(undefer(ImageRow.header)).limit(bindparam("limit"))
+_HELD = select(ImageRow).where(ImageRow.id == bindparam("id")).with_for_update(key_share=True)
+_COUNT = {
+    name: insert(TallyRow).on_conflict_do_update(
+        index_elements=["outcome", "reason"], set_={"images": TallyRow.images + 1, "counted_at": now()}
+    )
+    for name, insert in (("postgresql", postgresql.insert), ("sqlite", sqlite.insert))
+}
 
 
 def any_due(session: Session) -> bool:
@@ -55,7 +62,7 @@ def claim(session: Session, worker: str, limit: int, lease_seconds: float) -> li
     """
     lock(session, "claim")
     jobs: dict[str, Job] = {}
-    for image, time in session.execute(_CANDIDATES.limit(limit)).all():
+    for image, time in session.execute(_CANDIDATES, {"limit": limit}).all():
         abandoned = image.leased_to is not None
         alone = abandoned or image.mishaps > 0 or image.priority != LIVE
         if image.study_uid in jobs or (alone and jobs):
@@ -83,7 +90,7 @@ def lock_study(session: Session, study_uid: str) -> None:
 def held(session: Session, job: Job) -> ImageRow:
     """The job's row, locked for this transaction."""
     lock_study(session, job.image.study_uid)
-    image = session.get(ImageRow, job.id, with_for_update={"key_share": True})
+    image = session.scalar(_HELD, {"id": job.id})
     if image is None or (image.attempt, image.leased_to) != (job.image.attempt, job.image.leased_to):
         raise LeaseLostError
     return image
@@ -124,11 +131,6 @@ def reconsider(session: Session, image: ImageRow) -> bool:
 def conclude(session: Session, image: ImageRow, outcome: Outcome, reason: str | None, message: str | None) -> None:
     """Set the image's outcome, and count it if it is the first."""
     if image.outcome is None:
-        dialect = postgresql if session.get_bind().dialect.name == "postgresql" else sqlite
-        tally = dialect.insert(TallyRow).values(outcome=outcome, reason=reason or "", images=1)
-        session.connection().execute(
-            tally.on_conflict_do_update(
-                index_elements=["outcome", "reason"], set_={"images": TallyRow.images + 1, "counted_at": now()}
-            )
-        )
+        tally = {"outcome": outcome, "reason": reason or "", "images": 1}
+        session.connection().execute(_COUNT[session.get_bind().dialect.name], tally)
     image.outcome, image.reason, image.message = outcome, reason, message

@@ -1,6 +1,6 @@
 """Stored results, and a child's history."""
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from boneage.inference.refusal import Outcome
@@ -10,6 +10,16 @@ from boneage.node.reports.result import Result
 _LONGEST_HISTORY = 50
 
 STANDING = (Standing.CURRENT, Standing.TRIAL)
+
+_HISTORY = (
+    select(ResultRow.document)
+    .join(ResultRow.image)
+    .where(ImageRow.patient_id == bindparam("patient_id"))
+    .where(ResultRow.standing == Standing.CURRENT, ResultRow.outcome == Outcome.ASSESSED)
+    .order_by(ImageRow.study_date.desc(), ResultRow.id.desc())
+    .limit(_LONGEST_HISTORY)
+)
+_HISTORY_BEFORE = _HISTORY.where(ImageRow.study_date < bindparam("before"))
 
 
 def load(row: ResultRow) -> Result:
@@ -28,14 +38,6 @@ def history(session: Session, patient_id: str, before: str | None = None) -> lis
     """
     if not patient_id:
         return []
-    documents = (
-        select(ResultRow.document)
-        .join(ResultRow.image)
-        .where(ImageRow.patient_id == patient_id)
-        .where(ResultRow.standing == Standing.CURRENT, ResultRow.outcome == Outcome.ASSESSED)
-        .order_by(ImageRow.study_date.desc(), ResultRow.id.desc())
-        .limit(_LONGEST_HISTORY)
-    )
-    if before is not None:
-        documents = documents.where(ImageRow.study_date < before)
-    return [Result.model_validate(document) for document in session.scalars(documents)]
+    query = _HISTORY if before is None else _HISTORY_BEFORE
+    documents = session.connection().scalars(query, {"patient_id": patient_id, "before": before})
+    return [Result.model_validate(document) for document in documents]

@@ -41,8 +41,10 @@ def correct(node: Node, result_id: int, amendment: Amendment, also: Also | None 
             raise AmendmentError("The image is being assessed again after a change of sex. Try again in a moment.")
         if session.get_one(ResultRow, result_id).standing not in results.STANDING:
             raise AmendmentError(_OVERTAKEN)
-        replacement = issue.store(session, node.settings, image, prepared, [result_id]) if prepared else None
-        if replacement is None:
+        replacement = None
+        if prepared:
+            replacement = session.get_one(ResultRow, issue.store(session, node.settings, image, prepared, [result_id]))
+        else:
             image.amendment = amendment.model_dump(mode="json")
         jobs.reopen(image)  # for a worker to draw the pictures
         if also:

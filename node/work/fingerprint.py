@@ -3,17 +3,27 @@
 import hashlib
 import struct
 import zlib
+from pathlib import Path
 
 import cv2
 import numpy as np
 
 from boneage.inference.radiograph import Radiograph
+from boneage.inference.reading import Policy, read_file
+from boneage.inference.refusal import Refusal
 
 _HEAD = struct.Struct("<16sIII")
 _SAMPLED_PX = 256
 _SKETCH_PX = 16
 _LEVELS_PER_SD = 32
 _RECOMPRESSION_LEVELS = 10  # JPEG 2000 at half size moves a cell by up to 5, and another hand by 70 or more
+
+
+def read_with_fingerprint(path: Path, policy: Policy) -> tuple[Radiograph | Refusal, bytes | None]:
+    image, header = read_file(path, policy=policy)
+    if isinstance(image, Refusal):
+        return image, None
+    return image, fingerprint(image, str(header.file_meta.get("TransferSyntaxUID", "")) if header else "")
 
 
 def fingerprint(radiograph: Radiograph, transfer_syntax: str) -> bytes:

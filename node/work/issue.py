@@ -4,12 +4,11 @@ import array
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, insert, select
 from sqlalchemy.orm import Session
 
 from boneage.inference.refusal import Outcome
 from boneage.node.ledger import deliveries, jobs, shadows
-from boneage.node.ledger.clock import now
 from boneage.node.ledger.results import STANDING
 from boneage.node.ledger.tables import DeliveryRow, DeliveryState, ImageRow, NoticeRow, ObjectRow, ResultRow, Standing
 from boneage.node.reports.forms import Form, render
@@ -20,6 +19,16 @@ from boneage.node.work.lineage import same_patient
 
 DRAWN_FORMS = (Form.PICTURE, Form.PDF)
 """Drawn by a worker after the SR has left, which is why their rows come before their bytes."""
+
+# Built once, and past the ORM, which would take longer over these than the database does.
+_ADD_RESULT = insert(ResultRow).returning(ResultRow.id)
+_ADD_OBJECT = insert(ObjectRow).returning(ObjectRow.id)
+_IN_STUDY = (
+    select(ResultRow.id)
+    .join(ResultRow.image)
+    .where(ImageRow.study_uid == bindparam("study_uid"), ImageRow.patient_id == bindparam("patient_id"))
+    .where(ImageRow.send_reports, ResultRow.standing == Standing.CURRENT, ResultRow.outcome == bindparam("outcome"))
+)
 
 
 class OvertakenError(Exception):
@@ -46,41 +55,39 @@ def prepare(settings: Settings, image: ImageRow, result: Result, features: Seque
 
 def store(
     session: Session, settings: Settings, image: ImageRow, issue: Issue, superseded_ids: Collection[int] = ()
-) -> ResultRow:
-    """Call it with the study locked, and wake the senders after the commit."""
-    result = issue.result
+) -> int:
+    """Returns the result's ID. Call it with the study locked, and wake the senders after the commit."""
+    result, connection = issue.result, session.connection()
     replaced = supersede(session, image, superseded_ids, replaced=True)
-    row = ResultRow(
-        image_id=image.id,
-        standing=Standing.TRIAL if image.trial else Standing.CURRENT,
-        replaces_id=replaced.id if replaced else None,
-        author=result.amendments[-1].reader if replaced and replaced.image_id == image.id else None,
-        outcome=result.outcome,
-        bone_age_months=result.bone_age_months,
-        model_id=result.assessment.model_id if result.assessment else None,
-        birth_date=result.birth_date.isoformat() if result.birth_date else "",
-        sex=result.sex or "",
-        document=result.model_dump(mode="json"),
-        features=array.array("f", issue.features).tobytes() or (replaced.features if replaced else None),
-    )
     refusal = result.refusal if result.outcome is not Outcome.ASSESSED else None
-    if issue.forms and _keeps_study_free_of_refusals(session, image, is_refusal=refusal is not None):
-        due_at = now() + settings.reports.refusal_delay_seconds if refusal and not replaced else 0
-        for form, content in issue.forms.items():
-            owed = [
-                DeliveryRow(destination=destination.name, priority=image.priority, due_at=due_at)
-                for destination in settings.destinations
-                if form in destination.forms
-            ]
-            uids = {"sop_class_uid": form.sop_class_uid, "sop_instance_uid": instance_uid(result.uid, form)}
-            row.objects.append(ObjectRow(form=form, content=content, deliveries=owed, **uids))
+    to_send = issue.forms and _keeps_study_free_of_refusals(session, image, is_refusal=refusal is not None)
+    columns = {
+        "image_id": image.id,
+        "standing": Standing.TRIAL if image.trial else Standing.CURRENT,
+        "replaces_id": replaced.id if replaced else None,
+        "author": result.amendments[-1].reader if replaced and replaced.image_id == image.id else None,
+        "outcome": result.outcome,
+        "bone_age_months": result.bone_age_months,
+        "model_id": result.assessment.model_id if result.assessment else None,
+        "birth_date": result.birth_date.isoformat() if result.birth_date else "",
+        "sex": result.sex or "",
+        "document": result.model_dump(mode="json"),
+        "features": array.array("f", issue.features).tobytes() or (replaced.features if replaced else None),
+    }
+    result_id = connection.execute(_ADD_RESULT, columns).scalar_one()
+    delay_seconds = settings.reports.refusal_delay_seconds if refusal and not replaced else 0
+    for form, content in issue.forms.items() if to_send else ():
+        uids = {"sop_class_uid": form.sop_class_uid, "sop_instance_uid": instance_uid(result.uid, form)}
+        columns = {"result_id": result_id, "form": form, "content": content, **uids}
+        object_id = connection.execute(_ADD_OBJECT, columns).scalar_one()
+        for destination in settings.destinations:
+            if form in destination.forms:
+                deliveries.owe(session, object_id, destination.name, image.priority, delay_seconds)
     reason, message = (refusal.reason, refusal.message) if refusal else (None, None)
     jobs.conclude(session, image, result.outcome, reason, message)
-    session.add(row)
-    session.flush()
     if not image.trial:
         shadows.follow(session, image.id)
-    return row
+    return result_id
 
 
 def supersede(session: Session, image: ImageRow, result_ids: Collection[int], replaced: bool) -> ResultRow | None:
@@ -95,7 +102,7 @@ def supersede(session: Session, image: ImageRow, result_ids: Collection[int], re
             deliveries.cancel(session, "Replaced before it was sent.", ObjectRow.result_id == row.id)
         else:
             _withdraw(session, row, image)
-    session.flush()
+        session.flush()
     return predecessor
 
 
@@ -128,14 +135,9 @@ def _withdraw(session: Session, row: ResultRow, successor: ImageRow) -> None:
 
 def _keeps_study_free_of_refusals(session: Session, image: ImageRow, is_refusal: bool) -> bool:
     """No refusal goes to a study that has an age: an age cancels those that wait, and a later one is not sent."""
-    in_study = (
-        select(ResultRow.id)
-        .join(ResultRow.image)
-        .where(ImageRow.study_uid == image.study_uid, ImageRow.patient_id == image.patient_id, ImageRow.send_reports)
-        .where(ResultRow.standing == Standing.CURRENT)
-    )
-    if is_refusal:
-        return session.scalar(in_study.where(ResultRow.outcome == Outcome.ASSESSED).limit(1)) is None
-    if refusals := session.scalars(in_study.where(ResultRow.outcome == Outcome.REFUSED)).all():
-        deliveries.cancel(session, "Another image of the study got an age.", ObjectRow.result_id.in_(refusals))
-    return True
+    opposite = Outcome.ASSESSED if is_refusal else Outcome.REFUSED
+    wanted = {"study_uid": image.study_uid, "patient_id": image.patient_id, "outcome": opposite}
+    others = session.connection().scalars(_IN_STUDY, wanted).all()
+    if others and not is_refusal:
+        deliveries.cancel(session, "Another image of the study got an age.", ObjectRow.result_id.in_(others))
+    return not (others and is_refusal)

@@ -2,29 +2,30 @@
 
 import logging
 import os
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import cast
 
 from boneage.inference.assessment import Assessment
 from boneage.inference.assessor import Assessor
 from boneage.inference.radiograph import Radiograph, Sex
-from boneage.inference.reading import read_file
 from boneage.inference.refusal import Outcome, Reason, Refusal
 from boneage.node.ledger import jobs, objects, results
 from boneage.node.ledger.jobs import Job, LeaseLostError
-from boneage.node.ledger.tables import DUPLICATE, ObjectRow
+from boneage.node.ledger.tables import DUPLICATE
 from boneage.node.node import Node
 from boneage.node.reports.amendment import Facts
 from boneage.node.reports.forms import render
 from boneage.node.reports.header import SourceHeader
 from boneage.node.reports.result import Amendment, Result
 from boneage.node.work import issue
-from boneage.node.work.fingerprint import fingerprint
+from boneage.node.work.fingerprint import read_with_fingerprint
+from boneage.node.work.head_start import HeadStart
 from boneage.node.work.lineage import Lineage, naming_what_arrived, surviving_amendments, trace
+from boneage.node.work.timing import timed
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +42,7 @@ class Case:
     header: SourceHeader
     image: Radiograph | Refusal
     fingerprint: bytes | None = None
+    finding: Assessment | Refusal | None = None
     lineage: Lineage = field(default_factory=Lineage)
     amendments: Sequence[Amendment] = ()
     needs_result: bool = True
@@ -51,32 +53,35 @@ class Case:
         return self.image if isinstance(self.image, Radiograph) else None
 
 
-def process(node: Node, assessor: Assessor, batch: Sequence[Job]) -> None:
+def process(node: Node, assessor: Assessor, batch: Sequence[Job], ahead: HeadStart | None = None) -> None:
     # By date, so that a prior study which came along with today's is in today's report.
     ordered = sorted(batch, key=lambda job: job.image.study_date)
-    cases = list((_READERS.map if len(batch) > 1 else map)(partial(open_case, node), ordered))
+    ahead = ahead if ahead and ahead.assessor is assessor else None
+    cases = list((_READERS.map if len(batch) > 1 else map)(partial(open_case, node, ahead=ahead), ordered))
     wanted = [case for case in cases if case.needs_result and not case.lineage.repeats_id]
-    radiographs = [case.radiograph for case in wanted if case.radiograph]
-    with _timed("assess", *(case.job for case in wanted if case.radiograph)):
-        assessments = iter(assessor.assess_batch(radiographs) if radiographs else ())
+    unseen = [(case, case.radiograph) for case in wanted if case.radiograph and not case.finding]
+    if unseen:
+        with timed("assess", *(case.job.timings for case, _ in unseen)):
+            findings = assessor.assess_batch([radiograph for _, radiograph in unseen])
+        for (case, _), finding in zip(unseen, findings, strict=True):
+            case.finding = finding
     for case in wanted:
-        finding = case.image if isinstance(case.image, Refusal) else next(assessments)
-        with suppress(LeaseLostError), _timed("report", case.job):
-            conclude(node, case, finding)
+        with suppress(LeaseLostError), timed("report", case.job.timings):
+            conclude(node, case, case.finding or cast(Refusal, case.image))
     for case in cases:
         with suppress(LeaseLostError):
             close_case(node, case)
 
 
-def open_case(node: Node, job: Job, instead_of_pixels: Refusal | None = None) -> Case:
+def open_case(node: Node, job: Job, instead_of_pixels: Refusal | None = None, ahead: HeadStart | None = None) -> Case:
     row = job.image
     case = Case(job, SourceHeader.model_validate(row.header), instead_of_pixels or _GONE)
-    if row.spool_name and not instead_of_pixels:
-        with _timed("read", job):
-            case.image, dataset = read_file(node.spool.path(row.spool_name), policy=node.policy)
-            if case.radiograph:
-                syntax = dataset.file_meta.get("TransferSyntaxUID", "") if dataset else ""
-                case.fingerprint = fingerprint(case.radiograph, str(syntax))
+    if ahead and ahead.spool_name == row.spool_name:
+        case.image, case.fingerprint, case.finding = ahead.image, ahead.fingerprint, ahead.finding
+        job.timings.update(ahead.timings)
+    elif row.spool_name and not instead_of_pixels:
+        with timed("read", job.timings):
+            case.image, case.fingerprint = read_with_fingerprint(node.spool.path(row.spool_name), node.policy)
     with node.ledger.reading() as session:
         standing = results.standing_result(session, job.id) if row.outcome else None
         if row.amendment and standing:
@@ -90,7 +95,9 @@ def open_case(node: Node, job: Job, instead_of_pixels: Refusal | None = None) ->
             case.amendments = surviving_amendments(case.lineage.predecessor, case.header)
     if radiograph := case.radiograph:
         stated_sex = Sex(row.sex) if row.sex in Sex.__members__.values() else None
-        case.image = replace(radiograph, sex=Facts(stated_sex, None).after(case.amendments).sex)
+        sex = Facts(stated_sex, None).after(case.amendments).sex
+        if sex != radiograph.sex:
+            case.image, case.finding = replace(radiograph, sex=sex), None
         case.header = case.header.model_copy(update={"rows": radiograph.rows, "columns": radiograph.columns})
     return case
 
@@ -128,16 +135,16 @@ def close_case(node: Node, case: Case) -> None:
     """Draw what the image's destinations still wait for, and end the job."""
     job, repeats_id = case.job, case.lineage.repeats_id
     with node.ledger.reading() as session:
-        undrawn = [(row.id, row.form, results.load(row.result)) for row in objects.undrawn(session, job.id)]
+        undrawn = objects.undrawn(session, job.id)
     drawn = {}
     if undrawn:
-        with _timed("draw", job):
+        with timed("draw", job.timings):
             for object_id, form, result in undrawn:
                 drawn[object_id] = node.spool.store(render(result, form, case.radiograph).data)
     with node.ledger.writing(durable=bool(drawn)) as session:
         image = jobs.held(session, job)
         for object_id, spool_name in drawn.items():
-            session.get_one(ObjectRow, object_id).spool_name = spool_name
+            objects.set_drawn(session, object_id, spool_name)
         if repeats_id:
             image.repeats_id, image.fingerprint = repeats_id, case.fingerprint
             jobs.conclude(session, image, Outcome.IGNORED, DUPLICATE, f"It repeats image {repeats_id}.")
@@ -150,11 +157,5 @@ def close_case(node: Node, case: Case) -> None:
             jobs.finish(image, job)
     if drawn:
         node.bell.wake_senders()
-
-
-@contextmanager
-def _timed(stage: str, *timed_jobs: Job) -> Iterator[None]:
-    started = time.perf_counter()
-    yield
-    for job in timed_jobs:
-        job.timings[stage] = round(time.perf_counter() - started, 4)
+    if job.image.spool_name:
+        node.spool.forget(job.image.spool_name)

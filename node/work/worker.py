@@ -15,7 +15,7 @@ from sqlalchemy.orm import Session
 from boneage.inference.assessor import Assessor
 from boneage.inference.engines import EngineError
 from boneage.node.broker.app import WORK_TASK
-from boneage.node.heartbeat import Role, heartbeat, repeating
+from boneage.node.heartbeat import Role, heartbeat, others, repeating
 from boneage.node.ledger import OUTAGES, jobs
 from boneage.node.ledger.jobs import Job, LeaseLostError
 from boneage.node.lifetime import on_termination
@@ -23,7 +23,7 @@ from boneage.node.logs import describe
 from boneage.node.node import Node
 from boneage.node.reports.forms import warm_up
 from boneage.node.watch import survey
-from boneage.node.work import pipeline, quarantine, shadow
+from boneage.node.work import head_start, pipeline, quarantine, shadow
 from boneage.node.work.issue import OvertakenError, wanted_forms
 from boneage.node.work.roster import Roster
 
@@ -41,7 +41,9 @@ def run_worker(node: Node) -> int:
     app.set_current()
 
     @app.task(name=WORK_TASK, shared=False)
-    def work() -> None:
+    def work(arriving: str | None = None) -> None:
+        if arriving:
+            worker.look_ahead(arriving)
         worker.drain()
 
     # The bell says once that the broker is down, and these would on every try.
@@ -70,6 +72,8 @@ class Worker:
         warm_up(tuple(wanted_forms(node.settings)))
         self._stopping = threading.Event()
         self._in_hand: Sequence[Job] = ()
+        self._ahead: head_start.HeadStart | None = None
+        self._alone = True
         self._last_failed_id: int | None = None
         self._draining = False
         self._unanswered_since: float | None = None
@@ -87,6 +91,7 @@ class Worker:
     def renew(self, session: Session) -> None:
         image_ids = [job.id for job in self._in_hand]
         jobs.renew(session, self._node.name, image_ids, self._node.settings.ledger.lease_seconds)
+        self._alone = not others(session, self._node, Role.WORKER)
 
     def ring(self) -> None:
         """For jobs whose wake-up was lost, or whose lease or pause has run out."""
@@ -98,11 +103,18 @@ class Worker:
             log.critical("Jobs are due and the broker takes messages, but none arrives. Restarting.")
             os._exit(1)
 
+    def look_ahead(self, spool_name: str) -> None:
+        """Not among other workers, one of whom would claim the job meanwhile and do the same work again."""
+        if self._alone and not self._stopping.is_set():
+            # Whatever goes wrong here goes wrong again with the job, where it is dealt with.
+            with suppress(Exception), _watchdog(self._node.settings.worker.timeout_seconds):
+                self._ahead = head_start.take(self._node, self.assessor, spool_name)
+
     def drain(self) -> None:
         self._draining, self._unanswered_since = True, None
         try:
             while not self._stopping.is_set() and self.roster.is_current():
-                if self._any_due() and (batch := self._claim()):
+                if batch := self._claim():
                     self._in_hand = batch
                     self._work(batch)
                 elif (candidate := self.roster.shadow) and self._shadow_due():
@@ -131,10 +143,11 @@ class Worker:
 
     def _work(self, batch: Sequence[Job]) -> None:
         numbers = ", ".join(str(job.id) for job in batch)
+        ahead, self._ahead = self._ahead, None
         try:
             if batch[0].image.mishaps < quarantine.SUSPECT_AFTER_MISHAPS:
                 with _watchdog(self._node.settings.worker.timeout_seconds):
-                    pipeline.process(self._node, self.assessor, batch)
+                    pipeline.process(self._node, self.assessor, batch, ahead)
             else:
                 self._quarantine(batch[0])
         except (OvertakenError, LeaseLostError):

@@ -5,6 +5,7 @@ import struct
 import zlib
 from contextlib import ExitStack, closing, suppress
 from io import BytesIO
+from random import Random
 
 import pytest
 from pydicom import Dataset, config, dcmread, uid
@@ -13,6 +14,7 @@ from pynetdicom.dimse_messages import C_STORE_RQ
 from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.dsutils import encode
 from pynetdicom.pdu import P_DATA_TF
+from pynetdicom.pdu_primitives import P_DATA
 
 from boneage.inference.reading import TRANSFER_SYNTAXES
 from boneage.node.delivery.dimse import associate
@@ -55,14 +57,18 @@ def send_bytes(node, data_set, tmp_path, syntax=uid.ExplicitVRLittleEndian):
     return answer
 
 
-def begin_image(node):
-    """An association whose image stops in the middle of a PDU. Returns its socket."""
-    association, image = connect(node.port), radiograph(rows=2000)
+def store_request(image):
     request, message = C_STORE(), C_STORE_RQ()
     request.MessageID, request.AffectedSOPClassUID, request.AffectedSOPInstanceUID = 1, CR, image.SOPInstanceUID
     request.DataSet = BytesIO(encode(image, False, True))
     message.primitive_to_message(request)
-    stream = b"".join(P_DATA_TF(data).encode() for data in message.encode_msg(1, 16384))
+    return message
+
+
+def begin_image(node):
+    """An association whose image stops in the middle of a PDU. Returns its socket."""
+    association, image = connect(node.port), radiograph(rows=2000)
+    stream = b"".join(P_DATA_TF(data).encode() for data in store_request(image).encode_msg(1, 16384))
     association.dul.socket.socket.sendall(stream[:100_000])
     return association.dul.socket.socket
 
@@ -104,6 +110,35 @@ def test_sender_that_stops_mid_image_frees_its_slot_and_leaves_no_file(node, how
             connection.shutdown(socket.SHUT_RDWR)
     wait_for(lambda: not drafts(node))
     wait_for(lambda: run("echoscu", "127.0.0.1", node.port).returncode == 0)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_data_set_is_stored_byte_for_byte_however_the_sender_cuts_it_up(node, seed):
+    random, association, image = Random(seed), connect(node.port), radiograph(rows=2000)
+    data = encode(image, False, True)
+    pdus, rest = [next(store_request(image).encode_msg(1, 0))], data
+    while rest:
+        size = random.choice([0, 1, 2, 5, 6, 7, 4096, 131_071, 131_072, 131_073, 300_000])
+        fragment, rest = rest[:size], rest[size:]
+        if random.random() < 0.7:
+            pdus.append(P_DATA())
+        pdus[-1].presentation_data_value_list.append((1, (b"\0" if rest else b"\2") + fragment))
+    stream = BytesIO(b"".join(P_DATA_TF(pdu).encode() for pdu in pdus))
+    while piece := stream.read(random.choice([1, 3, 9, 50_000])):
+        association.dul.socket.socket.sendall(piece)
+    wait_for(lambda: node.rows(image))
+    association.abort()
+    assert node.handle.spool.path(node.rows(image)[0].spool_name).read_bytes().endswith(data)
+
+
+def test_abort_between_two_fragments_leaves_no_file(node):
+    association, image = connect(node.port), radiograph(rows=2000)
+    for pdu in list(store_request(image).encode_msg(1, 16384))[:5]:
+        association.dul.send_pdu(pdu)
+    wait_for(lambda: drafts(node))
+    association.abort()
+    wait_for(lambda: not drafts(node))
+    assert not node.rows(image)
 
 
 def test_association_past_the_limit_is_told_to_retry(make_bench, pacs):

@@ -7,12 +7,13 @@ import pytest
 from sqlalchemy import update
 
 from boneage.node import monitoring
+from boneage.node.intake.admit import admit
 from boneage.node.ledger import jobs
 from boneage.node.ledger.tables import ImageRow, ResultRow
 from boneage.node.reports.forms import Form
 from boneage.node.work import pipeline
 from tests.support.double import Sees
-from tests.support.images import expected_age, radiograph
+from tests.support.images import expected_age, radiograph, save
 from tests.support.node import RunningNode
 from tests.support.pacs import bone_age, words
 
@@ -23,7 +24,8 @@ def held(node):
     """An image that the worker has in hand, and keeps there until the file `hold` goes."""
     (node.data_dir / "hold").touch()
     before = node.assessments
-    node.send(image := radiograph(Sees.HAND_ONCE_RELEASED))
+    image = radiograph(Sees.HAND_ONCE_RELEASED)
+    admit(node.handle, save(image, node.folder / "held.dcm"), "MODALITY")  # past the listener, so with no head start
     node.wait(lambda: node.assessments > before)
     return image
 
