@@ -14,8 +14,9 @@ trap 'rm -rf "$scratch"' EXIT
 # From a copy, since setuptools would pack whatever an earlier build left behind.
 (cd "$deploy/.." && cp -R inference node training LICENSE README.md pyproject.toml "$scratch")
 "${PYTHON:-python3}" -m venv "$scratch/tools"
-"$scratch/tools/bin/pip" wheel --quiet --disable-pip-version-check --no-deps --wheel-dir "$scratch/wheels" \
-    --requirement "$lock" "$scratch"
+# Without --use-pep517, Debian 12's pip cannot build a package that comes only as source.
+"$scratch/tools/bin/pip" wheel --quiet --disable-pip-version-check --use-pep517 --no-deps \
+    --wheel-dir "$scratch/wheels" --requirement "$lock" "$scratch"
 cp "$deploy/install.sh" "$scratch/wheels"
 (cd "$scratch/wheels" && sha256sum -- *.whl >SHA256SUMS && ../tools/bin/python -V | cut -d . -f 1,2 >PYTHON)
 mv "$scratch/wheels" "$out"
