@@ -67,6 +67,11 @@ def test_without_the_database_the_rest_is_still_tried(pacs, tmp_path):
     assert "secret" not in checks["Database"].detail
 
 
+def test_postgresql_and_redis_pass(pacs, postgres, redis, tmp_path):
+    servers = {"ledger": {"url": postgres.new_database()}, "broker": {"url": redis.new_database()}}
+    assert set(faults(tmp_path, pacs, worker={"model": "no-bundle"}, **servers)) == {"Engine"}
+
+
 def test_a_running_nodes_port_is_no_fault_but_an_open_spool_is(pacs, start_node):
     node = start_node(pacs)
     node.settings.spool_dir.chmod(0o755)

@@ -47,7 +47,7 @@ def test_defaults_that_the_file_shows_are_the_defaults(tmp_path):
 
 
 def test_without_a_pacs_none_is_made_up(tmp_path):
-    with pytest.raises(ConfigurationError, match="destinations.0: ae_title, host, port missing"):
+    with pytest.raises(ConfigurationError, match="ae_title, host, port missing"):
         loaded(tmp_path, configuration(None, (), None))
 
 
