@@ -32,6 +32,7 @@ Entity = TypeVar("Entity", bound=AE)
 
 def application_entity(ae_title: str, timeout_seconds: float, kind: type[Entity]) -> Entity:
     _config.LOG_HANDLER_LEVEL = "none"
+    _config.STORE_SEND_CHUNKED_DATASET = True  # a file goes as it is, without being decoded and encoded again
     # Modalities do send UIDs of 70 characters. pynetdicom would abort on each try, and the image would never arrive.
     _config.VALIDATORS["UI"] = lambda uid: (0 < len(uid) <= 256, "must have 1 to 256 characters")
     ae = kind(ae_title)

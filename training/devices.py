@@ -1,8 +1,6 @@
 """Where training runs: the CPU, one GPU, or several processes under torchrun."""
 
-import ctypes
 import os
-import platform
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -39,14 +37,6 @@ def process_group() -> Iterator[None]:
         yield
     finally:
         distributed.destroy_process_group()
-
-
-def keep_freed_memory() -> None:
-    """On a CPU, glibc otherwise maps every activation afresh at each step, and page faults take a third of the time."""
-    if device().type == "cpu" and platform.libc_ver()[0] == "glibc":
-        m_mmap_max, m_trim_threshold = -4, -1
-        ctypes.CDLL(None).mallopt(m_mmap_max, 0)
-        ctypes.CDLL(None).mallopt(m_trim_threshold, -1)
 
 
 def wait_for_all() -> None:

@@ -17,7 +17,8 @@ from torch import Tensor, distributed, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 from torch.utils.data import DataLoader, Dataset
 
-from boneage.training.devices import device, keep_freed_memory, rank, wait_for_all, world_size
+from boneage.inference.memory import keep_freed_memory
+from boneage.training.devices import device, rank, wait_for_all, world_size
 from boneage.training.errors import TrainingError
 from boneage.training.progress import console, track
 from boneage.training.recipe import Schedule
@@ -65,7 +66,8 @@ def train(network: nn.Module, samples: Samples, objective: Objective, stage: Sta
 def _run(network: nn.Module, samples: Samples, objective: Objective, stage: Stage, checkpoint: Path) -> nn.Module:
     schedule, on_gpu = stage.schedule, device().type == "cuda"
     torch.backends.cudnn.benchmark = True
-    keep_freed_memory()
+    if not on_gpu:
+        keep_freed_memory()
     network.to(device(), memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     average = copy.deepcopy(network) if schedule.average_weights else network
     epoch_steps = math.ceil(len(samples) / (schedule.batch * world_size()))

@@ -76,39 +76,40 @@ class OpenVinoEngine:
             )
             self._settings["INFERENCE_NUM_THREADS"] = threads or 0  # set on loading, so no part of the key
             cache = EngineCache(graph, cache_dir, self.name, *identity)
-            self._compiled, self._names = cache.load(self._deserialise) or self._compile(graph, cache)
-            self._lane = _Lane(self._compiled, self._names)
+            compiled = cache.load(self._deserialise) or self._deserialise(self._compile(graph, cache))
+            self._lane = _Lane(compiled, self._names)
         except RuntimeError as error:
             raise EngineError(f"OpenVINO cannot compile {graph.name}: {error}") from error
         self._item_shapes = {name: buffer.shape[1:] for name, buffer in self._lane.inputs.items()}
-        self._stream_count = min(self._compiled.get_property("INFERENCE_NUM_THREADS"), _MOST_STREAMS)
+        self._stream_count = min(compiled.get_property("INFERENCE_NUM_THREADS"), _MOST_STREAMS)
         self._batched_items = 0
         self._turn = threading.Lock()
 
     @cached_property
     def _streams(self) -> list[_Lane]:
-        plan = io.BytesIO()
-        self._compiled.export_model(plan)
-        compiled = self._core.import_model(plan, "CPU", self._settings | {"NUM_STREAMS": self._stream_count})
+        compiled = self._core.import_model(self._model, "CPU", self._settings | {"NUM_STREAMS": self._stream_count})
         return [_Lane(compiled, self._names) for _ in range(self._stream_count)]
 
-    def _deserialise(self, plan: bytes) -> tuple[openvino.CompiledModel, _Names]:
+    def _deserialise(self, plan: bytes) -> openvino.CompiledModel:
         names, _, model = plan.partition(b"\n")
+        # From a tensor, weights are used where they lie, so the streams need no second copy.
+        self._names: _Names = json.loads(names)
+        self._model = openvino.Tensor(np.frombuffer(model, np.uint8))
         try:
-            return self._core.import_model(io.BytesIO(model), "CPU", self._settings), json.loads(names)
+            return self._core.import_model(self._model, "CPU", self._settings)
         except RuntimeError as error:
             raise EngineError(str(error)) from error
 
-    def _compile(self, graph: Path, cache: EngineCache) -> tuple[openvino.CompiledModel, _Names]:
+    def _compile(self, graph: Path, cache: EngineCache) -> bytes:
         model = self._core.read_model(graph)
         model.reshape({port: openvino.PartialShape([1, *list(port.partial_shape)[1:]]) for port in model.inputs})
         # Compiling merges tensors, and an output may then answer to an inner tensor's name. Their order is kept.
         names = {side: [port.any_name for port in getattr(model, side)] for side in ("inputs", "outputs")}
-        compiled = self._core.compile_model(model, "CPU", self._settings)
-        plan = io.BytesIO()
-        compiled.export_model(plan)
-        cache.store(json.dumps(names).encode() + b"\n" + plan.getvalue())
-        return compiled, names
+        exported = io.BytesIO()
+        self._core.compile_model(model, "CPU", self._settings).export_model(exported)
+        plan = json.dumps(names).encode() + b"\n" + exported.getvalue()
+        cache.store(plan)
+        return plan
 
     def run(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         size = batch_size(inputs, self._item_shapes)

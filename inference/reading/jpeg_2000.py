@@ -1,6 +1,7 @@
 """JPEG 2000 code streams (ISO 15444), which are slow to decode in full but hold smaller copies of themselves."""
 
 import io
+import os
 import struct
 
 import numpy as np
@@ -8,6 +9,9 @@ import numpy as np
 from boneage.inference.reading import limits
 from boneage.inference.reading.layout import Layout, Samples
 from boneage.inference.reading.shrinking import shrink_factor
+
+# Pillow holds the GIL while it decodes, so only OpenJPEG's own threads can use the other cores.
+os.environ.setdefault("OPJ_NUM_THREADS", str(min(os.cpu_count() or 1, 8)))
 
 _MAX_TILES = 4096
 _START, _CODING_STYLE, _TILE_PART, _END = b"\xff\x4f\xff\x51", b"\xff\x52", b"\xff\x90", b"\xff\xd9"

@@ -19,11 +19,13 @@ _PATIENCE_SECONDS = 30
 
 
 def start(role: str, config: Path | None, health_host: str, health_port: int | None) -> "Node":
+    from boneage.inference.memory import reuse_image_buffers
     from boneage.node import logs
     from boneage.node.heartbeat import Role
     from boneage.node.ledger.database import LedgerUnreachableError
     from boneage.node.node import Node
 
+    reuse_image_buffers()
     settings = read_settings(config)
     logs.configure(settings, role)
     deadline = time.monotonic() + _PATIENCE_SECONDS  # after a reboot, PostgreSQL may be starting as well

@@ -43,12 +43,14 @@ def assess(
     from boneage.inference.bulk import assess_files
     from boneage.inference.bundle import BundleError
     from boneage.inference.engines import EngineError
+    from boneage.inference.memory import reuse_image_buffers
     from boneage.inference.reading import read_radiograph
     from boneage.inference.reading.files import looks_like_an_image
     from boneage.node.cli import _assess_output as output
 
     if form and out is None:
         raise NodeError("--form says what --out writes. Give --out DIR as well.")
+    reuse_image_buffers()
     os.umask(0o077)  # reports and tables hold patient data
     warnings.filterwarnings("ignore", module="pydicom")  # its warnings quote the header
     try:

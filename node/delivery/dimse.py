@@ -3,6 +3,7 @@
 import socket
 import time
 from io import BytesIO
+from pathlib import Path
 from typing import Any
 
 from pydicom import dcmread
@@ -104,10 +105,13 @@ class DimseTransport:
                 f'Enable that class there, or take "{form}" out of its forms.'
             )
 
-    def send(self, content: bytes) -> None:
+    def send(self, content: bytes | Path) -> None:
         assert self._association is not None
+        syntaxes = {context.transfer_syntax[0] for context in self._association.accepted_contexts}
+        as_stored = isinstance(content, Path) and syntaxes == {ExplicitVRLittleEndian}
+        file = content if isinstance(content, Path) else BytesIO(content)
         try:
-            answer = self._association.send_c_store(dcmread(BytesIO(content)))
+            answer = self._association.send_c_store(content if as_stored else dcmread(file))
         except RuntimeError:
             raise DeliveryError("It closed the association.") from None
         if "Status" not in answer:

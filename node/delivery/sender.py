@@ -102,7 +102,7 @@ class Courier(threading.Thread):
 
     def _send(self, parcel: Parcel) -> None:
         try:
-            self._transport.send(parcel.content or self._node.spool.path(parcel.spool_name or "").read_bytes())
+            self._transport.send(parcel.content or self._node.spool.path(parcel.spool_name or ""))
         except DeliveryError:
             raise
         except Exception as error:  # one bad object must not hold up those behind it

@@ -1,6 +1,7 @@
 """STOW-RS (PS3.18 10.5), one object to a request."""
 
 import secrets
+from pathlib import Path
 from typing import Any
 
 import httpx
@@ -23,7 +24,8 @@ class StowTransport:
     def open(self, form: Form) -> None:
         """HTTP connects with its first request."""
 
-    def send(self, content: bytes) -> None:
+    def send(self, content: bytes | Path) -> None:
+        content = content.read_bytes() if isinstance(content, Path) else content
         boundary = secrets.token_hex(16)
         body = f"--{boundary}\r\nContent-Type: application/dicom\r\n\r\n".encode() + content
         answer = self._request(

@@ -1,5 +1,6 @@
 """What C-STORE and STOW-RS have in common."""
 
+from pathlib import Path
 from typing import Protocol
 
 from boneage.node.reports.forms import Form
@@ -26,7 +27,7 @@ class Transport(Protocol):
     def open(self, form: Form) -> None:
         """Be ready to send an object of this form, on the connection in hand if there is one."""
 
-    def send(self, content: bytes) -> None:
+    def send(self, content: bytes | Path) -> None:
         """Returns only if the destination has confirmed the object."""
 
     def probe(self) -> dict[Form, bool]:

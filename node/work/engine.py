@@ -3,6 +3,7 @@
 from boneage.inference.assessor import Assessor
 from boneage.inference.bundle import Bundle
 from boneage.inference.engines import EngineError
+from boneage.inference.memory import return_freed_memory
 from boneage.node.errors import NodeError
 from boneage.node.models import registry
 from boneage.node.node import Node
@@ -15,6 +16,8 @@ def open_assessor(node: Node, bundle: Bundle | None = None) -> Assessor:
         registry.check_configured(node)
     worker = node.settings.worker
     try:
-        return Assessor(bundle, worker.engine, worker.threads, node.settings.engine_cache_dir)
+        assessor = Assessor(bundle, worker.engine, worker.threads, node.settings.engine_cache_dir)
     except EngineError as error:
         raise NodeError(f"Cannot run model {bundle.model_id}: {error}") from None
+    return_freed_memory()
+    return assessor

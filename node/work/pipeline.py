@@ -29,8 +29,8 @@ from boneage.node.work.timing import timed
 
 log = logging.getLogger(__name__)
 
-# The codecs release the GIL, and a compressed image takes longer to decode than to assess.
-_READERS = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "reader")
+# Decoding, drawing and waiting for the disk all release the GIL.
+_THREADS = ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "case")
 _GONE = Refusal(Outcome.REFUSED, Reason.DAMAGED, "The image is no longer kept. Send it again from its source.")
 
 
@@ -57,7 +57,8 @@ def process(node: Node, assessor: Assessor, batch: Sequence[Job], ahead: HeadSta
     # By date, so that a prior study which came along with today's is in today's report.
     ordered = sorted(batch, key=lambda job: job.image.study_date)
     ahead = ahead if ahead and ahead.assessor is assessor else None
-    cases = list((_READERS.map if len(batch) > 1 else map)(partial(open_case, node, ahead=ahead), ordered))
+    each = _THREADS.map if len(batch) > 1 else map
+    cases = list(each(partial(open_case, node, ahead=ahead), ordered))
     wanted = [case for case in cases if case.needs_result and not case.lineage.repeats_id]
     unseen = [(case, case.radiograph) for case in wanted if case.radiograph and not case.finding]
     if unseen:
@@ -68,9 +69,12 @@ def process(node: Node, assessor: Assessor, batch: Sequence[Job], ahead: HeadSta
     for case in wanted:
         with suppress(LeaseLostError), timed("report", case.job.timings):
             conclude(node, case, case.finding or cast(Refusal, case.image))
-    for case in cases:
-        with suppress(LeaseLostError):
-            close_case(node, case)
+    list(each(partial(_close_if_held, node), cases))
+
+
+def _close_if_held(node: Node, case: Case) -> None:
+    with suppress(LeaseLostError):
+        close_case(node, case)
 
 
 def open_case(node: Node, job: Job, instead_of_pixels: Refusal | None = None, ahead: HeadStart | None = None) -> Case:

@@ -44,10 +44,12 @@ def test_batches_of_any_size_in_any_order_give_the_right_answers(engine, kind):
 
 
 def test_a_long_run_of_batches_gives_each_item_the_answer_that_it_gets_alone(graph, cache):
-    engine, inputs = open_engine(graph, "openvino", cache_dir=cache), batch(7)
-    alone = [engine.run({name: each[[item]] for name, each in inputs.items()})["months"][0] for item in range(7)]
-    for _ in range(8):
-        assert engine.run(inputs)["months"].tolist() == alone
+    inputs = batch(7)
+    for _ in ("compiled", "from the cache"):
+        engine = open_engine(graph, "openvino", cache_dir=cache)
+        alone = [engine.run({name: each[[item]] for name, each in inputs.items()})["months"][0] for item in range(7)]
+        for _ in range(8):
+            assert engine.run(inputs)["months"].tolist() == alone
 
 
 def test_a_later_run_leaves_an_earlier_result_alone(engine):
