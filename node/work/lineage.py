@@ -31,6 +31,8 @@ class Lineage:
     predecessor: Result | None = None
     """The last of them, if it is the same patient's."""
     predecessor_sent: bool = False
+    outdated: bool = False
+    """Its sender repeats what another sender has corrected since."""
 
 
 def trace(session: Session, image: ImageRow, fingerprint: bytes | None) -> Lineage:
@@ -43,7 +45,7 @@ def trace(session: Session, image: ImageRow, fingerprint: bytes | None) -> Linea
         readable = fingerprint is not None and other.fingerprint is not None
         if not (same_pixels(fingerprint, other.fingerprint) if fingerprint and other.fingerprint else same_uid):
             continue
-        corrected = not same_patient(other, image) or (other.birth_date, other.sex) != (image.birth_date, image.sex)
+        corrected = not _same_facts(other, image)
         if not (corrected or same_uid):
             continue
         served = other.send_reports or not image.send_reports
@@ -51,6 +53,8 @@ def trace(session: Session, image: ImageRow, fingerprint: bytes | None) -> Linea
             return Lineage(repeats_id=other.repeats_id or other.id)  # overtaken by a later word on the same image
         if result is None:
             continue
+        if corrected and served and _repeats_itself(session, image, fingerprint, corrector=other):
+            return Lineage(repeats_id=other.id, outdated=True)
         # Damaged before and whole now, or a failure that deserves another try.
         mended = result.outcome is Outcome.REFUSED and fingerprint and (not readable or other.reason == Reason.FAILED)
         if not corrected and served and not mended:
@@ -63,6 +67,24 @@ def trace(session: Session, image: ImageRow, fingerprint: bytes | None) -> Linea
         predecessor=results.load(ours[-1][1]) if ours else None,
         predecessor_sent=bool(ours) and ours[-1][0].send_reports,
     )
+
+
+def _repeats_itself(session: Session, image: ImageRow, fingerprint: bytes | None, corrector: ImageRow) -> bool:
+    """A modality that sends its old copy again has not heard of the PACS's correction, and must not undo it."""
+    if image.calling_ae == corrector.calling_ae or fingerprint is None:
+        return False
+    earlier = session.scalars(
+        select(ImageRow)
+        .where(ImageRow.study_uid == image.study_uid, ImageRow.calling_ae == image.calling_ae, ~ImageRow.trial)
+        .where(ImageRow.id < image.id)
+        .order_by(ImageRow.id.desc())
+    ).all()
+    last = next((each for each in earlier if each.fingerprint and same_pixels(fingerprint, each.fingerprint)), None)
+    return last is not None and _same_facts(last, image)
+
+
+def _same_facts(one: ImageRow, other: ImageRow) -> bool:
+    return same_patient(one, other) and (one.birth_date, one.sex) == (other.birth_date, other.sex)
 
 
 def same_patient(one: ImageRow, other: ImageRow) -> bool:

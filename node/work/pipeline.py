@@ -15,7 +15,7 @@ from boneage.inference.radiograph import Radiograph, Sex
 from boneage.inference.refusal import Outcome, Reason, Refusal
 from boneage.node.ledger import jobs, objects, results
 from boneage.node.ledger.jobs import Job, LeaseLostError
-from boneage.node.ledger.tables import DUPLICATE
+from boneage.node.ledger.tables import DUPLICATE, NoticeRow
 from boneage.node.node import Node
 from boneage.node.reports.amendment import Facts
 from boneage.node.reports.forms import render
@@ -153,6 +153,12 @@ def close_case(node: Node, case: Case) -> None:
             image.repeats_id, image.fingerprint = repeats_id, case.fingerprint
             jobs.conclude(session, image, Outcome.IGNORED, DUPLICATE, f"It repeats image {repeats_id}.")
             log.info("Image %d repeats image %d", image.id, repeats_id)
+        if case.lineage.outdated:
+            message = (
+                f"{image.calling_ae} repeated, in image {image.id}, a patient ID, sex or birth date that image "
+                f"{repeats_id} has corrected. The corrected report stands. Check that it is the right one."
+            )
+            session.add(NoticeRow(image_id=repeats_id, message=message))
         if not case.needs_result and job.image.amendment:
             image.amendment = None  # its result was replaced by a resend while it waited
         if image.amendment or objects.undrawn(session, job.id):  # a reader has corrected it meanwhile

@@ -151,6 +151,26 @@ def test_correction_stands_even_if_the_original_is_worked_after_it(bench, pacs):
     assert [bone_age(report) for report in pacs.reports(image)] == [expected_age(corrected)]
 
 
+@pytest.mark.parametrize("correction", [{"PatientSex": "M"}, {"PatientID": "RIGHT CHILD"}])
+def test_old_copy_from_the_modality_does_not_undo_the_correction_of_the_pacs(bench, pacs, correction):
+    bench.run(image := radiograph())
+    (corrected,) = bench.run(changed(image, **correction), calling_ae="PACS")
+    for again in bench.run(image, image):
+        assert (again.reason, again.repeats_id) == ("duplicate", corrected.id)
+    assert len(pacs.reports(image)) == 2
+    assert bench.row(corrected.id).results[0].standing == "current"
+    assert "The corrected report stands" in bench.all(NoticeRow)[-1].message
+
+
+@pytest.mark.parametrize("senders", [("PACS", "PACS", "PACS"), ("CR", "PACS", "PACS"), ("CR", "CR", "PACS")])
+def test_correction_that_is_taken_back_gives_the_first_age_again(bench, pacs, senders):
+    image = radiograph()
+    versions = [image, changed(image, PatientSex="M"), image]
+    for version, sender in zip(versions, senders, strict=True):
+        bench.run(version, calling_ae=sender)
+    assert [bone_age(report) for report in pacs.reports(image)] == [expected_age(each) for each in versions]
+
+
 def test_readers_age_survives_a_corrected_birth_date_but_not_a_corrected_sex(bench, pacs):
     image = radiograph()
     (row,) = bench.run(image)

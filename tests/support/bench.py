@@ -7,7 +7,7 @@ from unittest.mock import patch
 from sqlalchemy import select
 
 from boneage.node.delivery.sender import Courier
-from boneage.node.intake.admit import admit
+from boneage.node.intake.admit import admit_draft
 from boneage.node.ledger.tables import DeliveryRow, ImageRow
 from boneage.node.node import Node
 from boneage.node.settings import load_settings
@@ -15,6 +15,13 @@ from boneage.node.work.worker import Worker
 from tests.support.double import DoubleAssessor
 from tests.support.images import save
 from tests.support.node import write_config
+
+
+def admit(node, file, calling_ae, **job):
+    """Queue a DICOM file with no listener, and return the image's number."""
+    with node.spool.begin() as draft:
+        draft.write(file.read_bytes())
+        return admit_draft(node, draft, calling_ae=calling_ae, **job)
 
 
 class Bench(AbstractContextManager):
@@ -26,9 +33,9 @@ class Bench(AbstractContextManager):
             self.worker = Worker(self.node)
         self.couriers = [Courier(self.node, each, threading.Event()) for each in self.node.settings.destinations]
 
-    def receive(self, image, **job):
+    def receive(self, image, calling_ae="MODALITY", **job):
         """Returns the image's number."""
-        return admit(self.node, save(image, self.folder / "sent.dcm"), "MODALITY", **job)
+        return admit(self.node, save(image, self.folder / "sent.dcm"), calling_ae, **job)
 
     def work(self):
         self.worker.drain()
