@@ -2,8 +2,11 @@
 
 import os
 import socket
+import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -35,7 +38,6 @@ def stages(rig, measured_ms):
     per_ms = 2 * 1024**3 / median_ms(lambda: square @ square)
     floors = {
         "receive": (median_ms(lambda: _store(scratch, _through_a_socket(data))), "10 MB through a socket, then fsync"),
-        "wait": (median_ms(lambda: _store(scratch, bytes(4096))), "the fsync of the ledger's row"),
         "read": (median_ms(image.read_bytes), "10 MB from the page cache"),
         "assess": (operations / per_ms, f"{operations / 1e9:.2f} GFLOP at this CPU's {per_ms / 1e6:.0f} GFLOP/s"),
         "report": (median_ms(lambda: _store(scratch, bytes(_REPORT_BYTES))), "the fsync of the SR"),
@@ -45,6 +47,15 @@ def stages(rig, measured_ms):
         ),
     }
     return [(stage, measured_ms[stage], *floor) for stage, floor in floors.items()]
+
+
+def stored_per_second(rig, count, writers):
+    """Images written and fsynced with no socket, no DICOM and no ledger. They are kept, as a spool keeps them."""
+    data = rig.inputs.files()[0].read_bytes()
+    with tempfile.TemporaryDirectory(dir=rig.work) as folder, ThreadPoolExecutor(writers) as pool:
+        started = time.perf_counter()
+        list(pool.map(lambda number: _store(Path(folder, str(number)), data), range(count)))
+        return count / (time.perf_counter() - started)
 
 
 def _through_a_socket(data):

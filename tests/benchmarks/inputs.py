@@ -25,7 +25,7 @@ class Inputs:
     def hands(self):
         if not shared.DATA.exists():
             return [shared.Labelled(HAND, "F", 121.0)] * self.count
-        return shared.full_size(self.folder)[-self.count :]
+        return shared.full_size(self.folder)[: self.count]
 
     @property
     def origin(self):

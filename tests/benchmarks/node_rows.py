@@ -3,6 +3,8 @@
 import json
 import tempfile
 import time
+from collections import defaultdict
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -12,18 +14,19 @@ from pydicom.pixels import get_decoder
 from sqlalchemy import select
 
 from boneage.node import monitoring
-from boneage.node.intake.admit import admit
 from boneage.node.ledger.tables import BACKFILL, ImageRow
 from tests.benchmarks import floors
 from tests.benchmarks.inputs import LARGE, SMALL
 from tests.benchmarks.rig import Peer, send
 from tests.benchmarks.table import compare, figure, row
+from tests.support.bench import admit
 from tests.support.images import radiograph, save
 from tests.support.namespace import Namespaced
 from tests.support.tools import free_port, is_listening, tool
 
 USUAL = "The usual way"
 _SENDERS = 4
+_ROUND = 8
 _REST_SECONDS = 0.1
 
 
@@ -37,15 +40,27 @@ def _latencies_ms(rig, peer, count, size=LARGE):
 
 
 def latency(rig, notes):
-    count, times = rig.scaled(40, least=8), {}
-    for name, peer in (("usual", rig.usual()), ("embedded", rig.product()), ("servers", rig.product(servers=True))):
-        with peer as running:
-            times[name] = _latencies_ms(rig, running, count)
-            if name == "embedded":
-                notes["stages"] = floors.stages(rig, _stage_medians_ms(running.node, count))
-            times[name, SMALL] = _latencies_ms(rig, running, count // 2, SMALL)
-    with rig.usual("serve-paper") as running:
-        times["paper"] = _latencies_ms(rig, running, count // 2)
+    rounds, times, cpu_ms = rig.scaled(10, least=2), defaultdict(list), 0
+    with ExitStack() as stack:
+        starts = {
+            "usual": rig.usual(),
+            "paper": rig.usual("serve-paper"),
+            "embedded": rig.product(),
+            "servers": rig.product(servers=True),
+        }
+        peers = {name: stack.enter_context(start) for name, start in starts.items()}
+        # In turns, so that a machine whose speed drifts favours nobody.
+        for _ in range(rounds):
+            for name, peer in peers.items():
+                before = peer.cpu_seconds()
+                times[name] += _latencies_ms(rig, peer, _ROUND)
+                cpu_ms += 1000 * (peer.cpu_seconds() - before) * (name == "embedded")
+        notes["stages"] = floors.stages(rig, _stage_medians_ms(peers["embedded"].node, rounds * _ROUND))
+        notes["CPU time for a lone image, with its picture"] = f"{figure(cpu_ms / (rounds * _ROUND))} ms"
+        del peers["paper"]
+        for _ in range(rounds // 2):
+            for name, peer in peers.items():
+                times[name, SMALL] += _latencies_ms(rig, peer, _ROUND, SMALL)
     for work, ours, against, theirs, goal in (
         ("First byte to SR stored, 10 MB", "embedded", USUAL, "usual", 5),
         ("The same", "embedded", "The paper's set-up", "paper", 10),
@@ -80,23 +95,22 @@ def _burst(rig, peer, files, count):
 
 def burst(rig, notes):
     # The usual way answers a sender only when the image is done, so it has no queue, and its rate is steady at once.
-    count, usual_count = rig.scaled(500, least=8), rig.scaled(48, least=8)
+    count, usual_count = rig.scaled(500, least=8), rig.scaled(64, least=8)
     cases = [("uncompressed", None, 4), ("JPEG-LS", "jpeg-ls", 5), ("JPEG 2000", "jpeg-2000", 5)]
     if get_decoder(uid.JPEGLosslessSV1).is_available:
         cases.insert(1, ("JPEG Lossless", "jpeg-lossless", 5))
     else:
         row("Burst, JPEG Lossless", "not run: the usual way needs pylibjpeg and pylibjpeg-libjpeg", "", "", "", "")
-    with rig.usual() as peer:
-        usual = {name: _burst(rig, peer, rig.inputs.files(LARGE, encoding), usual_count) for name, encoding, _ in cases}
     for name, encoding, goal, servers in [*((*case, False) for case in cases), (*cases[0], True)]:
+        files = rig.inputs.files(LARGE, encoding)
+        with rig.usual() as peer:
+            usual_rate, usual_cpu_ms = _burst(rig, peer, files, usual_count)
         with rig.product(servers) as peer, peer.watching_memory() as megabytes:
-            rate, cpu_ms = _burst(rig, peer, rig.inputs.files(LARGE, encoding), count)
+            rate, cpu_ms = _burst(rig, peer, files, count)
         where = ", on PostgreSQL and Redis" * servers
-        compare(
-            f"Burst of {count} from {_SENDERS} senders, {name}{where}", rate, USUAL, usual[name][0], "images/s", goal
-        )
+        compare(f"Burst of {count} from {_SENDERS} senders, {name}{where}", rate, USUAL, usual_rate, "images/s", goal)
         if not servers:
-            usual_cpu = f"the usual way takes {figure(usual[name][1])} ms"
+            usual_cpu = f"the usual way takes {figure(usual_cpu_ms)} ms"
             notes[f"CPU time for each image of the burst, {name}"] = f"{figure(cpu_ms)} ms; {usual_cpu}"
             notes[f"Peak memory in the burst, {name}"] = f"{figure(max(megabytes))} MB"
 
@@ -133,6 +147,9 @@ def intake(rig, notes):
                 compare(work, our_rate, "Orthanc", rate(port, senders, inside), "images/s", 2)
         finally:
             orthanc.stop()
+    for writers in ours:
+        floor = floors.stored_per_second(rig, count, writers)
+        notes[f"Writing and fsyncing alone, {writers} at a time"] = f"{figure(floor)} images/s"
 
 
 def backfill(rig, notes):

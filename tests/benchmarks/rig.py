@@ -19,8 +19,9 @@ from pydicom.filereader import read_file_meta_info
 from pynetdicom import evt
 
 from boneage.inference.bundle import Bundle
-from boneage.node.associations import BoundedSocket, wake_on_events
+from boneage.node.associations import wake_on_events
 from boneage.node.demo.pacs import StandInPacs
+from boneage.node.pdu_socket import BoundedSocket
 from boneage.node.reports.forms import Form
 from tests.benchmarks.inputs import Inputs
 from tests.support.node import RunningNode
