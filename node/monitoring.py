@@ -108,7 +108,7 @@ def judge(node: Node, state: Status, role: Role | None = None) -> Health:
     if state.live.oldest_seconds > _LATE_SECONDS:
         warnings.append(f"An image has waited for {state.live.oldest_seconds / 60:.0f} minutes.")
     if state.notices:
-        warnings.append(f"{state.notices} notices await an administrator.")
+        warnings.append(f"Notices that await an administrator: {state.notices}.")
     undelivered = sum(backlog.count for backlog in state.undelivered.values())
     return Health(problems, warnings, state.live.count + state.backfill.count, round(oldest, 1), undelivered)
 

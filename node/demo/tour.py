@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pydicom import Dataset
-from pynetdicom import _config, build_context
+from pynetdicom import build_context
 from sqlalchemy import select
 
 from boneage.inference.radiograph import Sex
@@ -99,7 +99,6 @@ class Tour:
             return "it has no file meta information. `boneage assess` reads such files."
         listener = self.node.settings.listener
         peer = Destination(ae_title=listener.ae_title, host=listener.host, port=listener.port)
-        _config.STORE_SEND_CHUNKED_DATASET = True  # the bytes as they are, damage and all
         association = associate("DEMO", peer, [build_context(meta.MediaStorageSOPClassUID, meta.TransferSyntaxUID)])
         if not association.is_established:
             return f"the node does not take {meta.TransferSyntaxUID.name}."

@@ -13,7 +13,7 @@ from boneage.inference.reading.attributes import patient_sex, text
 from boneage.inference.reading.limits import UnreadableError, check_file_size
 from boneage.inference.reading.part10 import read_header
 from boneage.node.errors import NodeError
-from boneage.node.ledger.tables import LIVE, ImageRow
+from boneage.node.ledger.tables import ImageRow
 from boneage.node.node import Node
 from boneage.node.reports.header import SourceHeader
 from boneage.node.spool import Draft
@@ -26,12 +26,6 @@ _LONGEST_TEXT = 256  # keeps a sloppy value within what PostgreSQL can index
 
 class NotAdmittedError(NodeError):
     """No report could be filed for this object, so its sender should keep it."""
-
-
-def admit(node: Node, file: Path, calling_ae: str, priority: int = LIVE, send_reports: bool = True) -> int:
-    """Queue a copy of a DICOM file, and return the image's number."""
-    with _copy(node, file) as draft:
-        return admit_draft(node, draft, calling_ae=calling_ae, priority=priority, send_reports=send_reports)
 
 
 def admit_trial(node: Node, file: Path, calling_ae: str, sex: Sex | None = None) -> int:

@@ -17,7 +17,7 @@ from pynetdicom.service_class import ServiceClass, StorageServiceClass
 from pynetdicom.sop_class import uid_to_service_class
 
 from boneage.inference.reading.syntaxes import TRANSFER_SYNTAXES
-from boneage.node.associations import VERIFICATION, BoundedSocket, application_entity, wake_on_events
+from boneage.node.associations import VERIFICATION, application_entity, wake_on_events
 from boneage.node.errors import NodeError
 from boneage.node.heartbeat import Role, heartbeat
 from boneage.node.intake.admit import NotAdmittedError, admit_draft
@@ -26,6 +26,7 @@ from boneage.node.intake.incoming import Arrival, SpoolingProvider
 from boneage.node.ledger import OUTAGES
 from boneage.node.logs import describe
 from boneage.node.node import Node
+from boneage.node.pdu_socket import BoundedSocket
 from boneage.node.tls import listener_context
 
 log = logging.getLogger(__name__)

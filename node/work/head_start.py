@@ -24,7 +24,7 @@ class HeadStart:
 
 def take(node: Node, assessor: Assessor, spool_name: str) -> HeadStart:
     """Raises `FileNotFoundError` once the listener is through with the draft."""
-    timings: dict[str, float] = {}
+    timings = {"wait": 0.0}
     with timed("read", timings):
         image, fingerprint = read_with_fingerprint(node.spool.incoming / Path(spool_name).name, node.policy)
     if isinstance(image, Refusal):

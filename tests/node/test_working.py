@@ -7,11 +7,11 @@ import pytest
 from sqlalchemy import update
 
 from boneage.node import monitoring
-from boneage.node.intake.admit import admit
 from boneage.node.ledger import jobs
 from boneage.node.ledger.tables import ImageRow, ResultRow
 from boneage.node.reports.forms import Form
 from boneage.node.work import pipeline
+from tests.support.bench import admit
 from tests.support.double import Sees
 from tests.support.images import expected_age, radiograph, save
 from tests.support.node import RunningNode
