@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from enum import StrEnum
 
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import ColumnElement, delete, func, select, update
 from sqlalchemy.orm import Session
 
 from boneage.node.ledger import OUTAGES
@@ -50,10 +50,14 @@ def repeating(action: Callable[[], object], seconds: float, name: str) -> Iterat
         thread.join(5)
 
 
+def is_alive(node: Node) -> ColumnElement[bool]:
+    return ProcessRow.seen_at > now() - node.settings.ledger.lease_seconds
+
+
 def others(session: Session, node: Node, role: Role) -> int:
     """How many other processes are at work in this role."""
-    alive = ProcessRow.seen_at > now() - node.settings.ledger.lease_seconds
-    return session.scalar(select(func.count()).where(ProcessRow.role == role, ProcessRow.name != node.name, alive)) or 0
+    peers = select(func.count()).where(ProcessRow.role == role, ProcessRow.name != node.name, is_alive(node))
+    return session.scalar(peers) or 0
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import func, select
 
-from boneage.node.heartbeat import Role
+from boneage.node.heartbeat import Role, is_alive
 from boneage.node.ledger import OUTAGES
 from boneage.node.ledger.clock import now
 from boneage.node.ledger.tables import (
@@ -69,13 +69,12 @@ def status(node: Node) -> Status:
         undelivered = {
             name: Backlog(n, age) for name, n, age in session.execute(owed.group_by(DeliveryRow.destination))
         }
-        alive = ProcessRow.seen_at > now() - node.settings.ledger.lease_seconds
         return Status(
             live=waiting.get(True, Backlog()),
             backfill=waiting.get(False, Backlog()),
             idle_seconds=session.scalar(select(now() - func.max(TallyRow.counted_at))),
             undelivered={destination.name: Backlog() for destination in node.settings.destinations} | undelivered,
-            processes=list(session.scalars(select(ProcessRow).where(alive).order_by(ProcessRow.role))),
+            processes=list(session.scalars(select(ProcessRow).where(is_alive(node)).order_by(ProcessRow.role))),
             outcomes={(row.outcome, row.reason): row.images for row in session.scalars(select(TallyRow))},
             notices=session.scalar(select(func.count()).where(NoticeRow.dismissed_at.is_(None))) or 0,
             free_bytes=node.spool.free_bytes(),

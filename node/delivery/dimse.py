@@ -101,11 +101,13 @@ class DimseTransport:
 
     def send(self, content: bytes | Path) -> None:
         assert self._association is not None
-        syntaxes = {context.transfer_syntax[0] for context in self._association.accepted_contexts}
-        as_stored = isinstance(content, Path) and syntaxes == {ExplicitVRLittleEndian}
-        file = content if isinstance(content, Path) else BytesIO(content)
+        storage = (each for each in self._association.accepted_contexts if each.abstract_syntax != VERIFICATION)
+        as_stored = all(each.transfer_syntax == [ExplicitVRLittleEndian] for each in storage)
         try:
-            answer = self._association.send_c_store(content if as_stored else dcmread(file))
+            if isinstance(content, bytes):
+                answer = self._association.send_c_store(dcmread(BytesIO(content)))
+            else:
+                answer = self._association.send_c_store(content if as_stored else dcmread(content))
         except RuntimeError:
             raise DeliveryError("It closed the association.") from None
         if "Status" not in answer:
