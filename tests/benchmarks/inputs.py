@@ -11,8 +11,8 @@ from boneage.node.demo.images import HAND, as_computed_radiograph
 from tests.inference.reading.files import ENCODINGS, run_tool
 from tests.support import shared
 
-LARGE, SMALL = (2500, 2000), (800, 640)
-"""Rows and columns: 10 MB and 1 MB."""
+SMALL, LARGE, HUGE = (800, 640), (2500, 2000), (7900, 6320)
+"""Rows and columns: 1, 10 and 100 MB."""
 _NOISE_LEVELS = 6  # as in a real detector's lowest bits, without which compressed files would be too easy
 
 
@@ -34,7 +34,8 @@ class Inputs:
     def files(self, size=LARGE, encoding=None):
         """12-bit CR files, compressed by DCMTK or GDCM if an encoding is named."""
         paths = [self.folder / f"{size[0]}-{encoding}-{number}.dcm" for number in range(self.count)]
-        for number, (path, hand) in enumerate(zip(paths, self.hands, strict=True)):
+        paths = paths[:2] if size == HUGE else paths
+        for number, (path, hand) in enumerate(zip(paths, self.hands, strict=False)):
             if path.exists():
                 continue
             if encoding:

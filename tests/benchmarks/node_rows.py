@@ -16,7 +16,7 @@ from sqlalchemy import select
 from boneage.node import monitoring
 from boneage.node.ledger.tables import BACKFILL, ImageRow
 from tests.benchmarks import floors
-from tests.benchmarks.inputs import LARGE, SMALL
+from tests.benchmarks.inputs import HUGE, LARGE, SMALL
 from tests.benchmarks.rig import Peer, send
 from tests.benchmarks.table import compare, figure, row
 from tests.support.bench import admit
@@ -28,6 +28,7 @@ USUAL = "The usual way"
 _SENDERS = 4
 _ROUND = 8
 _REST_SECONDS = 0.1
+_IDLE_SECONDS = 18  # long enough for the node to close its association with the PACS
 
 
 def _latencies_ms(rig, peer, count, size=LARGE):
@@ -61,12 +62,23 @@ def latency(rig, notes):
         for _ in range(rounds // 2):
             for name, peer in peers.items():
                 times[name, SMALL] += _latencies_ms(rig, peer, _ROUND, SMALL)
+        del peers["servers"]
+        for _ in range(rounds // 2):
+            time.sleep(_IDLE_SECONDS)
+            for name, peer in peers.items():
+                times[name, "idle"] += _latencies_ms(rig, peer, 1)
+        times["usual", HUGE] = _latencies_ms(rig, peers["usual"], rounds // 2, HUGE)
+        with peers["embedded"].watching_memory() as megabytes:
+            times["embedded", HUGE] = _latencies_ms(rig, peers["embedded"], rounds // 2, HUGE)
+        notes["Peak memory with 100 MB images"] = f"{figure(max(megabytes))} MB"
     for work, ours, against, theirs, goal in (
         ("First byte to SR stored, 10 MB", "embedded", USUAL, "usual", 5),
         ("The same", "embedded", "The paper's set-up", "paper", 10),
         ("The same, on PostgreSQL and Redis", "servers", USUAL, "usual", 5),
         ("The same, 1 MB", ("embedded", SMALL), USUAL, ("usual", SMALL), None),
         ("The same, 1 MB, on PostgreSQL and Redis", ("servers", SMALL), USUAL, ("usual", SMALL), None),
+        ("The same, 100 MB", ("embedded", HUGE), USUAL, ("usual", HUGE), None),
+        (f"The same, 10 MB, after {_IDLE_SECONDS} s idle", ("embedded", "idle"), USUAL, ("usual", "idle"), None),
     ):
         for name, rank in (("median", 50), ("95th percentile", 95))[: 2 if goal else 1]:
             compare(

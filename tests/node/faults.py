@@ -152,7 +152,7 @@ def inject(folder, images, faults, servers=None, radiographs=None, quick=False, 
     rng, dealt, failed, over = random.Random(seed), Counter(), Counter(), threading.Event()
     postgres, redis = servers or (None, None)
     sections = {"ledger": {"lease_seconds": 2} if quick else {}, "listener": {"min_free_mb": 0}}
-    sections |= {} if quick else {"worker": {"count": 2}, "sender": {"max_retry_seconds": 30}}
+    sections |= {} if quick else {"worker": {"count": 2 if servers else 1}, "sender": {"max_retry_seconds": 30}}
     if servers:
         sections["ledger"]["url"], sections["broker"] = postgres.new_database(), {"url": redis.new_database()}
     with ExitStack() as stack:
