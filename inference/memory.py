@@ -28,6 +28,6 @@ def keep_freed_memory() -> None:
 
 
 def return_freed_memory() -> None:
-    """For after a peak that will not come again, such as compiling an engine."""
+    """For after a peak, such as compiling an engine."""
     if _GLIBC:
         _GLIBC.malloc_trim(0)

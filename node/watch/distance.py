@@ -5,6 +5,7 @@ Children depart every way, so their mean is near zero. A scanner moves them all 
 """
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -19,23 +20,30 @@ _KNOTS_MONTHS = (6, 24, 42, 66, 90, 114, 138, 162, 186, 216)
 _AGE_COMPONENTS = 32
 _COMPONENTS = 256
 _HANDS_PER_COMPONENT = 6
+_HANDS_AT_ONCE = 250  # whole copies of the features would be a busy worker's peak of memory
 
 
 class Reference:
     def __init__(self, source: SourceFeatures) -> None:
         self.hands = len(source.features)
         self._centre = source.features.mean(axis=0, dtype=np.float64)
-        centred, male = source.features - self._centre, source.male.reshape(-1, 1)
+        features, male = source.features, source.male.reshape(-1, 1)
+        parts = [slice(start, start + _HANDS_AT_ONCE) for start in range(0, self.hands, _HANDS_AT_ONCE)]
+
+        def centred(part: slice) -> NDArray[np.float64]:
+            return features[part] - self._centre
+
         # Age is read off the features for both sides alike. Labels on one side would set the youngest hands apart.
-        self._age_axes = np.linalg.eigh(centred.T @ centred)[1][:, -_AGE_COMPONENTS:]
-        self._age_weights = np.linalg.lstsq(self._age_inputs(centred, male), source.months.ravel())[0]
-        basis = self._basis(centred, male)
-        self._expected = np.linalg.solve(basis.T @ basis + 0.01 * np.eye(basis.shape[1]), basis.T @ centred)
-        departures = centred - basis @ self._expected
-        variances, axes = np.linalg.eigh(departures.T @ departures)
-        kept = min(_COMPONENTS, max(len(centred) // _HANDS_PER_COMPONENT, 1))
+        self._age_axes = _strongest_axes(map(centred, parts), _AGE_COMPONENTS)[1]
+        inputs = np.vstack([self._age_inputs(centred(part), male[part]) for part in parts])
+        self._age_weights = np.linalg.lstsq(inputs, source.months.ravel())[0]
+        basis = np.vstack([self._basis(centred(part), male[part]) for part in parts])
+        explained = sum(basis[part].T @ centred(part) for part in parts)
+        self._expected = np.linalg.solve(basis.T @ basis + 0.01 * np.eye(basis.shape[1]), explained)
+        kept = min(_COMPONENTS, max(self.hands // _HANDS_PER_COMPONENT, 1))
+        variances, axes = _strongest_axes((centred(part) - basis[part] @ self._expected for part in parts), kept)
         # Whitened, since the few strong axes are the children's own, and a scanner shows in the weak ones.
-        self._whiten = axes[:, -kept:] / np.sqrt(np.maximum(variances[-kept:], 1e-6 * variances[-1] + 1e-12))
+        self._whiten = axes / np.sqrt(np.maximum(variances, 1e-6 * variances[-1] + 1e-12))
 
     def directions(self, features: NDArray[Any], male: NDArray[Any]) -> Directions:
         centred = features - self._centre
@@ -50,6 +58,12 @@ class Reference:
         months = self._age_inputs(centred, male) @ self._age_weights
         hats = np.stack([np.interp(months, _KNOTS_MONTHS, peak) for peak in np.eye(len(_KNOTS_MONTHS))], axis=1)
         return np.hstack([hats * male, hats * (1 - male)])
+
+
+def _strongest_axes(parts: Iterable[NDArray[np.float64]], count: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Their sums of squares, and the axes as columns, weakest first."""
+    variances, axes = np.linalg.eigh(sum(part.T @ part for part in parts))
+    return variances[-count:], axes[:, -count:].copy()
 
 
 def distance(hands: Directions, others: Directions | None = None) -> float:

@@ -17,7 +17,7 @@ from boneage.node.ledger.labels import Label, labels
 from boneage.node.ledger.models import ModelRow
 from boneage.node.ledger.readings import ReadingRow
 from boneage.node.ledger.scanner_watches import Findings, ScannerWatchRow
-from boneage.node.ledger.tables import LIVE, ImageRow, ResultRow, Standing
+from boneage.node.ledger.tables import IS_OPEN, LIVE, ImageRow, ResultRow, Standing
 from boneage.node.models import store
 from boneage.node.models.statistics import mean
 from boneage.node.node import Node
@@ -30,6 +30,7 @@ _LATEST_READINGS = 100
 _RETIRED_AFTER_SECONDS = 90 * 86400
 
 _LIVE = (ImageRow.priority == LIVE) & ~ImageRow.trial
+_WAITING = select(func.count()).select_from(ImageRow).where(IS_OPEN, _LIVE)
 
 
 class Watch:
@@ -42,6 +43,9 @@ class Watch:
     def refresh(self) -> None:
         """It does nothing unless a result, a reading or the live model is new."""
         with self._node.ledger.reading() as session:
+            # A model's first survey takes 100 MB and a second or two, which a burst needs more.
+            if self._reference is None and (session.scalar(_WAITING) or 0) > self._node.settings.worker.batch_size:
+                return
             live = models.in_service(session).live
             state = (live, *(session.scalar(select(func.max(row.id))) for row in (ResultRow, ReadingRow)))
             if live is None or state == self._surveyed:

@@ -50,6 +50,14 @@ def test_scanner_is_new_then_quiet_then_flagged_when_it_changes_until_that_is_ac
     assert found.flags == {} and found.distance > 0.3
 
 
+def test_first_survey_waits_for_the_end_of_a_burst(site):
+    site.assess(site.node.settings.worker.batch_size + 1, Manufacturer="CR")
+    site.execute(update(ImageRow).values(state="open"))
+    assert watched(site) == {}
+    site.execute(update(ImageRow).values(state="done"))
+    assert set(watched(site)) == {"CR"}
+
+
 def test_refusals_and_readers_own_ages_flag_their_scanner_alone(site_on_each_ledger):
     site = site_on_each_ledger
     site.read(site.assess(6, Manufacturer="High"), above_model=9)
