@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from boneage.inference.reading.shrinking import halved
+from boneage.inference.reading.shrinking import averaged
 from boneage.inference.regions import Box, Regions
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Sighting:
 def letterbox(pixels: NDArray[Any], side_px: int) -> tuple[NDArray[np.float32], tuple[float, float]]:
     """The detector's input, with the image at its top left, and the source pixels to each of its own."""
     step = 2 if max(pixels.shape) >= 4 * side_px and min(pixels.shape) > 1 else 1
-    pixels = halved(pixels) if step == 2 else pixels
+    pixels = averaged(pixels, step) if step > 1 else pixels
     rows, columns = pixels.shape
     width, height = (max(round(extent * side_px / max(rows, columns)), 1) for extent in (columns, rows))
     small = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA).astype(np.float32)

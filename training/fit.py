@@ -70,8 +70,9 @@ def _calibrate(
     if parent:
         untrained, theirs = Cascade.load(parent), parent.manifest
         first = list(estimates(untrained, hands, theirs.preprocessing, "Comparing with the parent"))
-        if spoilt := held_out.clearly_worse_than(scored(first, lines)):
-            network, preprocessing, answers, held_out = untrained, theirs.preprocessing, first, scored(first, lines)
+        before_training = scored(first, lines)
+        if spoilt := held_out.clearly_worse_than(before_training):
+            network, preprocessing, answers, held_out = untrained, theirs.preprocessing, first, before_training
         before = scored(first, theirs.calibration.lines)
         if len(set(held_out.patients)) < FEWEST_TO_NARROW:
             least_factor = theirs.calibration.interval_factor * float(before.spreads.mean() / held_out.spreads.mean())

@@ -15,13 +15,15 @@ def shrink_factor(rows: int, columns: int) -> int:
 
 
 def shrink(pixels: Pixels) -> Pixels:
+    factor = shrink_factor(*pixels.shape[:2])
+    return pixels if factor == 1 else averaged(pixels, factor)
+
+
+def averaged(pixels: Pixels, factor: int) -> Pixels:
     """Averages whole blocks, which is many times quicker than any other ratio.
 
     The rows and columns left over come to less than one pixel of the result, and are dropped.
     """
-    factor = shrink_factor(*pixels.shape[:2])
-    if factor == 1:
-        return pixels
     rows, columns = pixels.shape[0] // factor, pixels.shape[1] // factor
     blocks = pixels[: rows * factor, : columns * factor]
     return resize(blocks, rows, columns)
@@ -29,12 +31,6 @@ def shrink(pixels: Pixels) -> Pixels:
 
 def resize(pixels: Pixels, rows: int, columns: int) -> Pixels:
     return np.asarray(cv2.resize(pixels, (columns, rows), interpolation=cv2.INTER_AREA), pixels.dtype)  # type: ignore[return-value]
-
-
-def halved(pixels: Pixels) -> Pixels:
-    """A quick first step towards a much smaller size. An odd last row or column is dropped."""
-    rows, columns = pixels.shape[0] // 2, pixels.shape[1] // 2
-    return resize(pixels[: 2 * rows, : 2 * columns], rows, columns)
 
 
 def check_not_blank(pixels: Pixels) -> None:

@@ -40,7 +40,7 @@ class Bell:
         """`arriving` is the random name of a draft in the spool, which has come whole and is being made durable."""
         from boneage.node.broker.app import WORK_QUEUE, WORK_TASK
 
-        # Celery's message protocol 2, at a third of the cost of `send_task`.
+        # Celery's message protocol 2, at about half the cost of `send_task`.
         body: tuple[Any, ...] = ([arriving], {}, None)
         headers = {"lang": "py", "task": WORK_TASK, "id": str(uuid.uuid4())}
         return self._ring(lambda producer: producer.publish(body, exchange="", routing_key=WORK_QUEUE, headers=headers))

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from boneage.inference.radiograph import Radiograph
-from boneage.inference.reading.shrinking import halved
+from boneage.inference.reading.shrinking import averaged
 from boneage.inference.regions import REGION_NAMES, Box, Regions
 from boneage.node.reports.canvas import DARK, Canvas, text_width, wrap
 from boneage.node.reports.result import Result
@@ -94,7 +94,7 @@ def _corners(box: Box) -> NDArray[np.float64]:
 def _as_bytes(pixels: NDArray, zoom: float) -> NDArray:
     """Shrunk by whole factors, which is quick, until interpolation can do the rest; then windowed."""
     while zoom < 0.6 and min(pixels.shape) >= 2:
-        pixels, zoom = halved(pixels), zoom * 2
+        pixels, zoom = averaged(pixels, 2), zoom * 2
     sample = pixels[::6, ::6]
     exposed = sample[sample > sample.min()]  # without the black that fills a collimated or turned image
     black, white = np.percentile(exposed if exposed.size and np.ptp(exposed) else sample, (1, 99.7))

@@ -18,7 +18,8 @@ class HeadStart:
     assessor: Assessor
     image: Radiograph | Refusal
     fingerprint: bytes | None
-    finding: Assessment | Refusal
+    finding: Assessment | Refusal | None
+    """None where the reading itself ended in a refusal."""
     timings: dict[str, float]
 
 
@@ -27,8 +28,8 @@ def take(node: Node, assessor: Assessor, spool_name: str) -> HeadStart:
     timings = {"wait": 0.0}
     with timed("read", timings):
         image, fingerprint = read_with_fingerprint(node.spool.incoming / Path(spool_name).name, node.policy)
-    if isinstance(image, Refusal):
-        return HeadStart(spool_name, assessor, image, fingerprint, image, timings)
-    with timed("assess", timings):
-        (finding,) = assessor.assess_batch([image])
+    finding = None
+    if isinstance(image, Radiograph):
+        with timed("assess", timings):
+            (finding,) = assessor.assess_batch([image])
     return HeadStart(spool_name, assessor, image, fingerprint, finding, timings)
