@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -59,18 +59,25 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
+    path: Path
     headers: Mapping[str, str]
     """The columns that were found, each with its heading as typed."""
+    others: Mapping[str, str]
+    """The headings of the columns that were not asked for, from left to right, by the keys that rows know them by."""
     rows: tuple[Row, ...]
 
 
 def read_table(
-    path: Path, columns: Mapping[str, Collection[str]], required: Collection[str | tuple[str, ...]]
+    path: Path,
+    columns: Mapping[str, Collection[str]],
+    required: Collection[str | tuple[str, ...]],
+    prefer: Callable[[list[str]], bool] | None = None,
 ) -> Table:
     """Read the rows under the first line that has the required headings.
 
     `columns` gives the headings by which each key may go, whatever their case, spaces and punctuation.
-    A tuple in `required` asks for any one of its keys.
+    A tuple in `required` asks for any one of its keys. A later line or worksheet whose headings satisfy `prefer`
+    goes before an earlier one whose headings do not.
     """
     keys = {_plain(heading): key for key, headings in columns.items() for heading in headings}
     choices = [(each,) if isinstance(each, str) else each for each in required]
@@ -79,9 +86,11 @@ def read_table(
         for _, cells in islice(lines, _HEADER_WITHIN_ROWS):
             found = [keys.get(_plain(cell)) for cell in cells]
             absent = [choice for choice in choices if not set(choice) & set(found)]
-            if not absent:
+            if not absent and (prefer is None or prefer(cells)):
                 return _table(path, cells, found, lines)
             missing = min(missing, absent, key=len)
+    if not missing:
+        return read_table(path, columns, required)
     wanted = "; ".join(" or ".join(repr(next(iter(columns[key]))) for key in choice) for choice in missing)
     raise SpreadsheetError(f"{path} has no header row with these columns: {wanted}")
 
@@ -98,6 +107,8 @@ def _table(path: Path, headings: list[str], found: list[str | None], lines: _Lin
             raise SpreadsheetError(f"{path}: columns {headers[key]!r} and {heading!r} mean the same; keep one")
         if key:
             headers[key] = heading
+    keys = [key or f"column {place}" for place, key in enumerate(found, 1)]
+    every = dict(zip(keys, headings, strict=True))
     rows = []
     for number, cells in lines:
         if any(cells[len(headings) :]):
@@ -105,8 +116,9 @@ def _table(path: Path, headings: list[str], found: list[str | None], lines: _Lin
                 f"{path}, row {number} has more cells than the header; put quotes around a cell that holds a separator"
             )
         if cells != headings:
-            rows.append(Row(path, number, headers, {key: cell for key, cell in zip(found, cells, strict=False) if key}))
-    return Table(headers, tuple(rows))
+            rows.append(Row(path, number, every, dict(zip(keys, cells, strict=False))))
+    others = {key: heading for key, heading in every.items() if heading and key not in headers}
+    return Table(path, headers, others, tuple(rows))
 
 
 def _readings(path: Path) -> Iterator[_Lines]:

@@ -2,8 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from boneage.inference.radiograph import Sex
+
+
+class ReaderAge(NamedTuple):
+    reader: str
+    """The heading of the reader's column."""
+    months: float
 
 
 @dataclass(frozen=True)
@@ -11,6 +18,8 @@ class Case:
     path: Path
     sex: Sex
     months: float | None
+    """The label: the mean of the readers' ages."""
     patient: str
     """Splits go by this. Without a patient column, each image is its own child."""
     site: str | None = None
+    readers: tuple[ReaderAge, ...] = ()

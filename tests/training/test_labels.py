@@ -14,6 +14,7 @@ from pydicom.uid import ComputedRadiographyImageStorage, ExplicitVRLittleEndian,
 from boneage.inference.radiograph import Sex
 from boneage.training.case import Case
 from boneage.training.labels import LabelError, folds_by_patient, read_cases, split_by_patient
+from boneage.training.labels.sheet import read_labels
 
 PIXELS = np.random.default_rng(0).integers(0, 255, (300, 260), dtype=np.uint8)
 EXPECTED = [("1377.png", Sex.FEMALE, 126.0), ("0042.png", Sex.MALE, 30.0)]
@@ -28,10 +29,10 @@ def images(tmp_path):
     return folder
 
 
-def read(images, text, ages_required=True):
+def read(images, text, *label_columns, ages_required=True):
     sheet = images.parent / "labels.csv"
     sheet.write_text(text, encoding="utf-8")
-    return read_cases(images, sheet, ages_required=ages_required)
+    return read_cases(images, sheet, ages_required=ages_required, label_columns=label_columns)
 
 
 def summary(cases):
@@ -62,6 +63,11 @@ def write_dicom(path, **elements):
         "id,sex,years,months\n1377,F,10,6\n42,M,2,6\n",
         "id,sex,bone age (y),bone age (mo)\n1377,F,10.5,126\n42,M,2.5,30\n",
         "id,sex,age (years),boneage\n1377,F,12,126\n42,M,4,30\n",
+        "id,sex,Bone age (years),months\n1377,F,10,6\n42,M,2,6\n",
+        "id,sex,age (y),months,bone age,months\n1377,F,12,1,10,6\n42,M,4,0,2,6\n",
+        "id,sex,BoneAgeMonths,BoneAgeYears\n1377,F,126,10\n42,M,,2.5\n",
+        "id,sex,boneage,bone age notes,Age (months)\n1377,F,10.5 years,good,140\n42,M,30 mo,,40\n",
+        "Case\nid,sex,boneage\n1377,F,126\n42,M,30\n",
         "id,file,sex,age_months\n1,1377.png,F,126\n2,0042.png,M,30\n",
     ],
 )
@@ -106,6 +112,82 @@ def test_a_workbook_reads_like_its_csv(images):
 def test_what_is_ambiguous_is_never_guessed(images, text, cause):
     with pytest.raises(LabelError, match=cause):
         read(images, text)
+
+
+@pytest.mark.parametrize(
+    ("row", "months"),
+    [
+        ("9,12", 120),
+        ("1,12", 24),
+        ("0,7", 7),
+        ("9,", 108),
+        ("9,14", None),
+        ("9.5,6", None),
+        ("9,114", None),
+        (",6", None),
+    ],
+)
+def test_an_odd_row_of_years_and_months_is_read_rightly_or_named(tmp_path, row, months):
+    (path := tmp_path / "labels.csv").write_text(f"id,BA years,BA months\na,10,6\nb,{row}\nc,2,6\n")
+    for named in ((), ["BA months"], ["BA"], ["BA years", "BA months"]):
+        labels, problems, _ = read_labels(path, ages_required=True, label_columns=named)
+        assert [label.months for label in labels] == [126, months, 30]
+        assert ["row 3" in problem for problem in problems] == [True] * (months is None)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(st.lists(st.integers(0, 228), min_size=1, max_size=4), st.sampled_from(["parts", "up to 12", "twice", "whole"]))
+def test_years_and_months_never_give_another_age(tmp_path_factory, ages, layout):
+    def cells(age):
+        years = max(age - (layout == "up to 12"), 0) // 12
+        return {"twice": (round(age / 12, 1), age), "whole": (years, age)}.get(layout, (years, age - 12 * years))
+
+    path = tmp_path_factory.getbasetemp() / "years-and-months.csv"
+    path.write_text("id,years,months\n" + "".join("a,{},{}\n".format(*cells(age)) for age in ages))
+    labels = read_labels(path, ages_required=True).labels
+    assert all(
+        label.months == age or (label.faulty and max(ages) <= 24) for label, age in zip(labels, ages, strict=True)
+    )
+
+
+@pytest.mark.parametrize("ages_required", [True, False])
+@pytest.mark.parametrize(
+    ("other", "chosen"),
+    [
+        ("Age (months)", "Knochenalter"),
+        ("months", "GP"),
+        ("bone age (months)", "skeletal age (months)"),
+        ("bone age (months)", "BA"),
+        ("boneage", "Bone age, second reader"),
+        ("height", "Reader 1"),
+    ],
+)
+def test_a_column_in_doubt_is_asked_for_and_the_one_used_is_said(images, other, chosen, ages_required, capsys):
+    text = f"id;sex;{other};{chosen}\n1377;F;140;126\n42;M;40;30\n"
+    with pytest.raises(LabelError) as raised:
+        read(images, text, ages_required=ages_required)
+    assert all(part in str(raised.value) for part in (repr(other), repr(chosen), "--label-column"))
+    assert summary(read(images, text, chosen.upper(), ages_required=ages_required)) == EXPECTED
+    assert f"{chosen!r} in months" in capsys.readouterr().err
+
+
+def test_the_childs_own_age_is_not_learnt_where_ages_are_optional(images):
+    text = "id,sex,age (months)\n1377,F,140\n"
+    with pytest.raises(LabelError, match="--label-column none"):
+        read(images, text, ages_required=False)
+    assert read(images, text, "none", ages_required=False)[0].months is None
+    assert read(images, "id,sex,date\n1377,F,01/02/2024\n", ages_required=False)[0].months is None
+
+
+def test_the_label_is_the_mean_of_the_readers_who_read_the_image(images):
+    text = "id,sex,Dr M Lee,second\n1377,F,120,11\n42,M,n/a,2.5\n"
+    cases = read(images, text, "dr m lee", "second (years)")
+    assert summary(cases) == EXPECTED
+    assert [case.readers for case in cases] == [(("Dr M Lee", 120), ("second", 132)), (("second", 30),)]
+    with pytest.raises(LabelError, match="It has 'Dr M Lee', 'second'"):
+        read(images, text, "third")
+    with pytest.raises(LabelError, match="could be years or months"):
+        read(images, text, "second")
 
 
 def test_every_problem_is_listed_at_once(images):

@@ -28,9 +28,10 @@ def stress(
     from boneage.inference import Assessor
     from boneage.training.evaluation import steadiness, steadiness_table
     from boneage.training.labels import read_cases
+    from boneage.training.labels.age_columns import NO_COLUMN
 
     assessor = Assessor(model, engine)
-    cases = read_cases(images, labels, ages_required=False)
+    cases = read_cases(images, labels, ages_required=False, label_columns=[NO_COLUMN])
     figures = {
         "model_id": assessor.model_id,
         "copies": copies and steadiness.against_copies(assessor, cases, copies),

@@ -9,6 +9,7 @@ import numpy as np
 from boneage.inference.assessment import Assessment
 from boneage.inference.assessor import Assessor
 from boneage.inference.crops import HandFrame
+from boneage.inference.image_names import Folder
 from boneage.inference.radiograph import Radiograph, Sex
 from boneage.inference.reading import find_images, read_radiograph
 from boneage.inference.refusal import Refusal
@@ -17,7 +18,6 @@ from boneage.training.errors import TrainingError
 from boneage.training.evaluation.alterations import HARMLESS, SPOILING, altered
 from boneage.training.evaluation.statistics import mean_interval
 from boneage.training.evaluation.summary import Figures
-from boneage.training.labels.folder import Folder
 from boneage.training.progress import track
 
 Verdict = float | Refusal

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from boneage.inference.image_names import Folder, without_suffix
 from boneage.inference.radiograph import Radiograph, Sex
 from boneage.inference.reading import Policy, read_file
 from boneage.inference.reading.attributes import text
@@ -15,8 +16,8 @@ from boneage.inference.refusal import Outcome, Refusal
 from boneage.inference.spreadsheet import SpreadsheetError
 from boneage.training.case import Case
 from boneage.training.errors import TrainingError
-from boneage.training.labels.folder import Folder, without_suffix
 from boneage.training.labels.sheet import Label, read_labels
+from boneage.training.progress import console
 
 Keep = Callable[[Path, Radiograph], object]
 
@@ -37,11 +38,19 @@ class _Image:
     ignored: bool = False
 
 
-def read_cases(images: Path, labels: Path | None, *, ages_required: bool, keep: Keep | None = None) -> list[Case]:
+def read_cases(
+    images: Path,
+    labels: Path | None,
+    *,
+    ages_required: bool,
+    keep: Keep | None = None,
+    label_columns: Sequence[str] | None = None,
+) -> list[Case]:
     """The images that the label file names, in its order; without one, the folder's hand radiographs.
 
     Each image is decoded, so that a broken one is found now and not hours into a run. `keep` is given each
-    labelled one, for a caller that would else decode it again.
+    labelled one, for a caller that would else decode it again. `label_columns` names the readers' columns, where the
+    headings leave doubt or there are several. The columns that were used are printed.
     """
     if not images.is_dir():
         raise LabelError([f"{images} is not a folder"])
@@ -49,7 +58,9 @@ def read_cases(images: Path, labels: Path | None, *, ages_required: bool, keep: 
     if not folder.files:
         raise LabelError([f"{images} holds no images"])
     if labels is not None:
-        cases, problems = _labelled(folder, labels, ages_required, keep)
+        cases, problems = _labelled(folder, labels, ages_required, label_columns or (), keep)
+    elif label_columns:
+        raise LabelError(["--label-column needs a label file; give it with --labels"])
     elif ages_required:
         raise LabelError(["A label file with bone ages is needed"])
     else:
@@ -59,11 +70,15 @@ def read_cases(images: Path, labels: Path | None, *, ages_required: bool, keep: 
     return cases
 
 
-def _labelled(folder: Folder, sheet: Path, ages_required: bool, keep: Keep | None) -> tuple[list[Case], list[str]]:
+def _labelled(
+    folder: Folder, sheet: Path, ages_required: bool, label_columns: Sequence[str], keep: Keep | None
+) -> tuple[list[Case], list[str]]:
     try:
-        labels, problems = read_labels(sheet, ages_required=ages_required)
+        labels, problems, columns = read_labels(sheet, ages_required=ages_required, label_columns=label_columns)
     except SpreadsheetError as error:
         raise LabelError([str(error)]) from error
+    used = "; ".join(column.in_words() for column in columns) or "none"
+    console.print(f"Bone ages read from {sheet.name}: {'the mean of ' * (len(columns) > 1)}{used}.")
     found: dict[Path, Label] = {}
     for label in labels:
         where = f"{sheet}, row {label.row}: {label.name!r}"
@@ -86,7 +101,7 @@ def _labelled(folder: Folder, sheet: Path, ages_required: bool, keep: Keep | Non
             problems.append(f"{where} has the sex {image.sex} in its header, and {label.sex} in this row")
         elif sex := label.sex or image.sex:
             patient = label.patient or image.patient or _own_name(folder, image)
-            cases.append(Case(image.path, sex, label.months, patient.casefold(), label.site))
+            cases.append(Case(image.path, sex, label.months, patient.casefold(), label.site, label.readers))
         elif not label.faulty:
             problems.append(f"{where} has no sex; give F or M in a column headed 'sex'")
     return cases, problems
