@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from boneage.inference.radiograph import Sex
 from boneage.inference.refusal import Outcome
-from boneage.inference.regions import Regions
+from boneage.inference.regions import Region, Regions
 
 
 class Scale(StrEnum):
@@ -15,6 +15,18 @@ class Scale(StrEnum):
     GREULICH_PYLE = "Greulich-Pyle"
     RUS_CHN = "RUS-CHN"
     TW3 = "TW3"
+
+
+@dataclass(frozen=True)
+class RegionAge:
+    """The age of one region, read from its own pixels."""
+
+    region: Region
+    months: float
+    outline: tuple[tuple[float, float], ...]
+    """Its four corners as (x, y) in the source image's pixels. The rectangle turns with the hand."""
+    at_or_above: bool = False
+    """The region has stopped changing, so `months` is only a lower bound."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +44,26 @@ class Assessment:
     """The skeleton is at or above the end of the scale."""
     below_validated_range: bool = False
     hands_seen: int = 1
-    """With more than one, `regions` outline the one that was assessed."""
+    """With more than one, `regions` outline the one that gave the age."""
     distribution: tuple[float, ...] = field(default=(), repr=False)
     """The network's weight on each month of age from 0, centred on the estimate. Its spread is not calibrated."""
     features: tuple[float, ...] = field(default=(), repr=False, compare=False)
     """The backbone's view of the hand, comparable with the bundle's source features."""
+    at_or_below: bool = False
+    """An infant's hand: `bone_age_months` is only an upper bound, and the interval starts at birth."""
+    region_ages: tuple[RegionAge, ...] = ()
+    """In the order of `Region`. One that cannot tell is left out, and a bundle with no regional network gives none."""
+    discordant_regions: tuple[Region, Region] | None = None
+    """The older and the younger of two regions that differ by more than in 95% of the calibration hands."""
+    other_hands_months: tuple[float, ...] = ()
+    """The ages of the image's other hands that could be read. They agree with this one."""
+
+    @property
+    def hands_read(self) -> int:
+        return 1 + len(self.other_hands_months)
+
+    @property
+    def region_ages_months(self) -> dict[str, float | None]:
+        """Every region by name, with None where it has no age or only a bound."""
+        known = {age.region: age.months for age in self.region_ages if not age.at_or_above}
+        return {region.value: known.get(region) for region in Region}

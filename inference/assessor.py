@@ -21,8 +21,8 @@ PROBE_TOLERANCE_MONTHS = 0.5
 _MESSAGES = {
     Reason.NO_HAND: "No hand seen from the front or back was found in the image.",
     Reason.INCOMPLETE_HAND: (
-        "The image does not show one whole, flat hand clearly. Bone age needs a sharp posteroanterior view "
-        "from the fingertips to the distal radius and ulna."
+        "The image does not show one whole, flat hand clearly. Bone age is read from the bones between "
+        "the fingertips and the distal radius and ulna."
     ),
     Reason.TOO_COARSE: "The hand covers too few pixels to read. Send the image at its original size.",
     Reason.UNKNOWN_SEX: (

@@ -1,4 +1,4 @@
-"""A trained model on disk: a manifest, two ONNX graphs, and tensors. It holds no pickles."""
+"""A trained model on disk: a manifest, ONNX graphs, and tensors. It holds no pickles."""
 
 import hashlib
 import json
@@ -20,8 +20,18 @@ DETECTOR_PROBE = "detector-probe.safetensors"
 CASCADE_GRAPH = "cascade.onnx"
 CASCADE_PROBE = "cascade-probe.safetensors"
 CASCADE_WEIGHTS = "cascade.safetensors"
+REGIONAL_GRAPH = "regional.onnx"
+REGIONAL_PROBE = "regional-probe.safetensors"
+REGIONAL_WEIGHTS = "regional.safetensors"
 SOURCE_FEATURES = "source-features.safetensors"
 FILES = (DETECTOR_GRAPH, DETECTOR_PROBE, CASCADE_GRAPH, CASCADE_PROBE, CASCADE_WEIGHTS, SOURCE_FEATURES)
+"""Every bundle has these."""
+REGIONAL_FILES = (REGIONAL_GRAPH, REGIONAL_PROBE, REGIONAL_WEIGHTS)
+
+REFERENCE_HANDS = "reference-hands.zip"
+TRAINING_IMAGES = "training-images.safetensors"
+OPTIONAL_FILES = (REFERENCE_HANDS, TRAINING_IMAGES)
+"""They change no age, so they stand outside the manifest and the model's ID."""
 
 
 class BundleError(Exception):
@@ -52,13 +62,14 @@ class Bundle:
         folder = Path(folder or SHIPPED)
         try:
             stated = json.loads((folder / MANIFEST).read_bytes())
-            if stated["format_version"] != FORMAT_VERSION:
+            if stated["format_version"] > FORMAT_VERSION:
                 raise BundleError(
                     f"{folder} has bundle format {stated['format_version']}, and this program reads "
-                    f"format {FORMAT_VERSION}. Upgrade boneage to use it."
+                    f"formats up to {FORMAT_VERSION}. Upgrade boneage to use it."
                 )
             manifest = Manifest.model_validate(stated)
-            altered = [name for name in FILES if digest(folder / name) != manifest.files.get(name)]
+            listed = dict.fromkeys((*FILES, *manifest.files))
+            altered = [name for name in listed if digest(folder / name) != manifest.files.get(name)]
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise BundleError(f"{folder} is not a model bundle: {error}") from error
         if altered:
@@ -70,6 +81,11 @@ class Bundle:
     @property
     def model_id(self) -> str:
         return self.manifest.model_id
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """The names of all that a copy needs, with the manifest last."""
+        return (*self.manifest.files, *(name for name in OPTIONAL_FILES if (self.folder / name).exists()), MANIFEST)
 
     def tensors(self, name: str) -> dict[str, NDArray[Any]]:
         return {key: tensor.astype(np.float32) for key, tensor in load_file(self.folder / name).items()}

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from boneage.inference.manifest import Preprocessing
-from boneage.inference.regions import Box, Regions
+from boneage.inference.regions import Box, Region, Regions
 
 # In reaches from the carpal centre, fingers up. Symmetric, so that a left and a right hand are cut alike.
 _WINDOWS = {
@@ -17,6 +17,15 @@ _WINDOWS = {
     "carpal": Box(-0.30, -0.39, 0.30, 0.39),
     "phalanx": Box(-0.22, -1.43, 0.22, -0.45),
 }
+REGION_WINDOWS = {
+    Region.RADIUS_ULNA: Box(-0.26, 0.02, 0.26, 0.30),
+    Region.CARPALS: Box(-0.22, -0.18, 0.22, 0.02),
+    Region.FINGERS: Box(-0.55, -1.38, 0.55, -0.41),
+}
+"""They do not overlap. The fingers' takes in the metacarpals' heads, and leaves out most of the thumb."""
+_WRIST_SIZE = (144, 80)
+_FINGERS_SIZE = (256, 224)
+_THENAR_WINDOW = Box(-0.44, -0.34, 0.44, -0.16)
 _LEVELS_WINDOW = Box(-0.40, -1.25, 0.40, 0.15)
 _LEVELS_SIZE = (40, 70)
 
@@ -41,20 +50,67 @@ class HandFrame:
         return np.asarray(points, np.float64) @ np.array([[cos, sin], [-sin, cos]]) + (self.x, self.y)
 
 
+@dataclass(frozen=True, eq=False)
+class Hand:
+    """A located hand at the networks' level of detail, with its grey levels and which way round it lies."""
+
+    image: NDArray[Any]
+    """The whole source image."""
+    pixels: NDArray[np.float32]
+    frame: HandFrame
+    """Within `pixels`."""
+    background: float
+    bone: float
+    """Below `background` in a negative."""
+    mirrored: bool
+    """Its crops are flipped, to bring the thumb to the right."""
+
+    @classmethod
+    def of(cls, image: NDArray[Any], frame: HandFrame, settings: Preprocessing) -> "Hand":
+        pixels, frame = at_common_detail(image, frame, settings.detail_px)
+        background, bone = _levels(pixels, frame)
+        mirrored = settings.thumb_right and _thumb_is_left(pixels, frame, background, bone)
+        return cls(image, pixels, frame, background, bone, mirrored)
+
+    def crops(self, settings: Preprocessing) -> NDArray[np.float32]:
+        """[crops, height, width]: upright, bone bright, and scaled so that the hand spans about 0 to 1."""
+        size = (settings.width_px, settings.height_px)
+        crops = np.empty((len(settings.crops), settings.height_px, settings.width_px), np.float32)
+        for crop, name in zip(crops, settings.crops, strict=True):
+            if name == "image":
+                crop[:] = cv2.resize(self.image.astype(np.float32), size, interpolation=cv2.INTER_AREA)
+            else:
+                crop[:] = self._view(_WINDOWS[name], size, self.background)
+        return _scaled(crops, self.background, self.bone)
+
+    def region_crops(self) -> dict[str, NDArray[np.float32]]:
+        """The regional network's inputs: `wrist` [2, height, width] and `fingers` [1, height, width]."""
+        return {
+            "wrist": np.stack([self._region(region, _WRIST_SIZE) for region in (Region.RADIUS_ULNA, Region.CARPALS)]),
+            "fingers": self._region(Region.FINGERS, _FINGERS_SIZE)[None],
+        }
+
+    def _region(self, region: Region, size: tuple[int, int]) -> NDArray[np.float32]:
+        """Scaled by its own grey levels, so that no bone outside it bears on its age."""
+        crop = self._view(REGION_WINDOWS[region], size, math.nan)
+        crop *= math.copysign(1, self.bone - self.background)
+        sample = crop[1::3, 1::3]
+        seen = np.sort(sample[~np.isnan(sample)])
+        if not seen.size:
+            return np.zeros_like(crop)
+        low, high = float(seen[int(seen.size * 0.02)]), float(seen[int(seen.size * 0.99)])
+        crop[np.isnan(crop)] = low
+        return _scaled(crop, low, high if high > low else low + 1)
+
+    def _view(self, window: Box, size: tuple[int, int], outside: float) -> NDArray[np.float32]:
+        if self.mirrored:
+            window = window._replace(left=window.right, right=window.left)
+        return view(self.pixels, self.frame, window, size, cv2.INTER_CUBIC, outside)
+
+
 def cut_crops(pixels: NDArray[Any], frame: HandFrame, settings: Preprocessing) -> NDArray[np.float32]:
-    """[crops, height, width]: upright, bone bright, and scaled so that the hand spans about 0 to 1."""
-    hand, frame = at_common_detail(pixels, frame, settings.detail_px)
-    background, bone = _levels(hand, frame)
-    size = (settings.width_px, settings.height_px)
-    crops = np.empty((len(settings.crops), settings.height_px, settings.width_px), np.float32)
-    for crop, name in zip(crops, settings.crops, strict=True):
-        if name == "image":
-            crop[:] = cv2.resize(pixels.astype(np.float32), size, interpolation=cv2.INTER_AREA)
-        else:
-            crop[:] = _view(hand, frame, _WINDOWS[name], size, cv2.INTER_CUBIC, background)
-    crops -= background
-    crops *= 1 / (bone - background)
-    return np.clip(crops, -0.1, 1.25, out=crops)
+    """The cascade's input for the hand in this frame."""
+    return Hand.of(pixels, frame, settings).crops(settings)
 
 
 def at_common_detail(pixels: NDArray[Any], frame: HandFrame, detail_px: int) -> tuple[NDArray[np.float32], HandFrame]:
@@ -74,7 +130,7 @@ def at_common_detail(pixels: NDArray[Any], frame: HandFrame, detail_px: int) -> 
 
 def _levels(hand: NDArray[np.float32], frame: HandFrame) -> tuple[float, float]:
     """The grey levels of background and bone, taken inside the hand so that markers and collimators do not count."""
-    sample = _view(hand, frame, _LEVELS_WINDOW, _LEVELS_SIZE, cv2.INTER_NEAREST, math.nan)
+    sample = view(hand, frame, _LEVELS_WINDOW, _LEVELS_SIZE, cv2.INTER_NEAREST, math.nan)
     fingers, palm = (part[~np.isnan(part)] for part in (sample[:25], sample[45:, 12:28]))
     if not fingers.size or not palm.size:
         return float(hand.min()), float(hand.max()) + 1
@@ -86,9 +142,22 @@ def _levels(hand: NDArray[np.float32], frame: HandFrame) -> tuple[float, float]:
     return background, bone if bone != background else background + 1
 
 
-def _view(
+def _thumb_is_left(hand: NDArray[np.float32], frame: HandFrame, background: float, bone: float) -> bool:
+    """By the ball of the thumb, which the little finger's side lacks. A mirror image gets the opposite answer."""
+    sample = _scaled(view(hand, frame, _THENAR_WINDOW, (40, 12), cv2.INTER_LINEAR, background), background, bone)
+    return bool(sample[:, :10].sum() > sample[:, -10:].sum())
+
+
+def _scaled(crop: NDArray[np.float32], background: float, bone: float) -> NDArray[np.float32]:
+    crop -= background
+    crop *= 1 / (bone - background)
+    return np.clip(crop, -0.1, 1.25, out=crop)
+
+
+def view(
     hand: NDArray[np.float32], frame: HandFrame, window: Box, size: tuple[int, int], interpolation: int, outside: float
 ) -> NDArray[Any]:
+    """This window of the frame, upright, at `size` (width, height)."""
     origin, right, down = frame.to_pixels([window[:2], (window.right, window.top), (window.left, window.bottom)])
     step_x, step_y = (right - origin) / size[0], (down - origin) / size[1]
     # OpenCV counts from a pixel's centre, regions from its corner.

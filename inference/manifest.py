@@ -1,14 +1,16 @@
 """What a model bundle says about itself."""
 
 import hashlib
-from typing import Any, Literal
+from operator import not_
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
 
 from boneage.inference.assessment import Scale
 from boneage.inference.radiograph import Sex
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Fields that format 1 lacks are left out while at their defaults, so that its bundles keep their IDs."""
 
 Crop = Literal["image", "hand", "carpal", "phalanx"]
 
@@ -26,6 +28,8 @@ class Preprocessing(Section):
     """A sharper hand is shrunk to this many pixels from carpus to middle finger, since blur reads as age."""
     mirror_average: bool = False
     """Also read the mirror image, at twice the cost."""
+    thumb_right: bool = Field(default=False, exclude_if=not_)
+    """Flip a hand whose thumb is on the left, so that a left and a right hand reach the networks alike."""
 
 
 class Architecture(Section):
@@ -75,7 +79,7 @@ class Provenance(Section):
 class Manifest(Section):
     format_version: int = FORMAT_VERSION
     name: str = Field(pattern=r"^[A-Za-z0-9][\w.-]{0,39}$")
-    files: dict[str, str] = {}
+    files: dict[Annotated[str, Field(pattern=r"^\w[\w.-]*$")], str] = {}
     """SHA-256 by file name."""
     scale: Scale
     detector_px: int

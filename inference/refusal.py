@@ -14,6 +14,9 @@ class Reason(StrEnum):
     NO_HAND = "no_hand"
     INCOMPLETE_HAND = "incomplete_hand"
     TOO_COARSE = "too_coarse"
+    OBSCURED = "obscured"
+    UNCERTAIN = "uncertain"
+    CONFLICTING_HANDS = "conflicting_hands"
     UNKNOWN_SEX = "unknown_sex"
     CONTRADICTED_SEX = "contradicted_sex"
     DAMAGED = "damaged"
@@ -28,6 +31,7 @@ class Reason(StrEnum):
     ANNOTATED = "annotated"
     OWN_OBJECT = "own_object"
     ADULT = "adult"
+    INJURY = "injury"
     NOT_REQUESTED = "not_requested"
 
 

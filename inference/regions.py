@@ -2,9 +2,24 @@
 
 import math
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import NamedTuple
 
 REGION_NAMES = ("Hand", "Carpal", "Phalanx")
+"""The detector's classes."""
+
+
+class Region(StrEnum):
+    """A part of the hand that gets an age of its own."""
+
+    RADIUS_ULNA = "radius_ulna"
+    CARPALS = "carpals"
+    FINGERS = "fingers"
+
+    @property
+    def label(self) -> str:
+        """In lower case, for a sentence."""
+        return self.replace("_", " and ")
 
 
 class Box(NamedTuple):

@@ -16,6 +16,10 @@ def device() -> torch.device:
     return torch.device("cpu")
 
 
+def cpu_has_bfloat16() -> bool:
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 def rank() -> int:
     return distributed.get_rank() if distributed.is_initialized() else 0
 

@@ -21,7 +21,7 @@ from boneage.inference import bundle as names
 from boneage.inference.bundle import Bundle, SourceFeatures, digest
 from boneage.inference.cascade import Estimate
 from boneage.inference.folders import is_vacant, whole_folder
-from boneage.inference.manifest import Manifest
+from boneage.inference.manifest import FORMAT_VERSION, Manifest
 from boneage.training.cascade.network import Cascade, Served
 from boneage.training.errors import TrainingError
 
@@ -43,7 +43,9 @@ def new_bundle(out: Path, manifest: Manifest) -> Iterator[Path]:
     check_destination(out)
     with whole_folder(out) as folder:
         yield folder
-        sealed = manifest.model_copy(update={"files": {name: digest(folder / name) for name in names.FILES}})
+        listed = (*names.FILES, *(name for name in names.REGIONAL_FILES if (folder / name).exists()))
+        files = {name: digest(folder / name) for name in listed}
+        sealed = manifest.model_copy(update={"format_version": FORMAT_VERSION, "files": files})
         (folder / names.MANIFEST).write_text(sealed.model_dump_json(indent=2) + "\n", "utf-8")
 
 
@@ -53,7 +55,7 @@ def derive_bundle(parent: Bundle, out: Path, network: Cascade | None = None, **c
         dict(parent.manifest) | {"parent": parent.model_id, "metrics": {}, "adaptation": None} | changes
     )
     with new_bundle(out, manifest) as folder:
-        copy_files(parent, folder, *names.FILES)
+        copy_files(parent, folder, *parent.files)
         if network is not None:
             write_cascade(folder, network, parent.tensors(names.CASCADE_PROBE)["crops"][0])
     return Bundle.open(out)

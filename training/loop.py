@@ -18,7 +18,7 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 from torch.utils.data import DataLoader, Dataset
 
 from boneage.inference.memory import keep_freed_memory
-from boneage.training.devices import device, rank, wait_for_all, world_size
+from boneage.training.devices import cpu_has_bfloat16, device, rank, wait_for_all, world_size
 from boneage.training.errors import TrainingError
 from boneage.training.progress import console, track
 from boneage.training.recipe import Schedule
@@ -45,6 +45,8 @@ class Stage:
     """Written when the stage ends. The checkpoint lies beside it until then."""
     schedule: Schedule
     seed: int
+    mixed_precision_on_cpu: bool = False
+    """Only for a network whose depthwise kernels are frozen: their gradients are far slower in bfloat16."""
 
 
 def train(network: nn.Module, samples: Samples, objective: Objective, stage: Stage) -> None:
@@ -65,6 +67,7 @@ def train(network: nn.Module, samples: Samples, objective: Objective, stage: Sta
 
 def _run(network: nn.Module, samples: Samples, objective: Objective, stage: Stage, checkpoint: Path) -> nn.Module:
     schedule, on_gpu = stage.schedule, device().type == "cuda"
+    mixed = schedule.mixed_precision and (on_gpu or (stage.mixed_precision_on_cpu and cpu_has_bfloat16()))
     torch.backends.cudnn.benchmark = True
     if not on_gpu:
         keep_freed_memory()
@@ -92,7 +95,7 @@ def _run(network: nn.Module, samples: Samples, objective: Objective, stage: Stag
         if schedule.decay == "one-cycle":
             for group in optimiser.param_groups:
                 group["lr"] = schedule.learning_rate * _one_cycle(step / (steps + 1))
-        with torch.autocast(device().type, torch.bfloat16, enabled=on_gpu and schedule.mixed_precision):
+        with torch.autocast(device().type, torch.bfloat16, enabled=mixed):
             loss = objective(forward, {name: value.to(device(), non_blocking=True) for name, value in batch.items()})
         optimiser.zero_grad()
         loss.backward()
@@ -146,7 +149,7 @@ def _optimiser(network: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:
     ]
     if schedule.optimiser == "sgd":
         return torch.optim.SGD(groups, schedule.learning_rate, momentum=0.937, nesterov=True)
-    return torch.optim.AdamW(groups, schedule.learning_rate, fused=device().type == "cuda")
+    return torch.optim.AdamW(groups, schedule.learning_rate, fused=True)
 
 
 class _Positions(Dataset):

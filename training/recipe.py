@@ -24,7 +24,7 @@ class Schedule(Section):
     weight_decay: float = Field(default=0.02, ge=0)
     average_weights: bool = True
     mixed_precision: bool = True
-    """On a GPU only."""
+    """On a GPU; and for the regional network, on a CPU that has bfloat16."""
     compile: bool = False
     """Use `torch.compile`, which repays its minutes only in long runs on a GPU."""
 
@@ -59,8 +59,8 @@ class CascadeRecipe(Section):
     drop_path: float = Field(default=0.0, ge=0, lt=1)
     loss: Loss = Loss()
     schedule: Schedule = Field(default=Schedule(), validate_default=True)
-    other_looks: float = Field(default=0.5, ge=0, le=1)
-    """The share of samples that are made to look like another scanner's, or like film or print."""
+    strong_augmentation: float = Field(default=0.5, ge=0, le=1)
+    """The share of samples that are changed to resemble another scanner's, or film or print."""
     unreadable: float = Field(default=0.08, ge=0, lt=1)
     """The share of samples that teach refusal: cut off, blurred, or no hand."""
 
@@ -71,6 +71,24 @@ class CascadeRecipe(Section):
         return (
             schedule.with_defaults(batch=8, learning_rate=1e-5) if so_far.data.get("start") == "shipped" else schedule
         )
+
+
+class RegionalRecipe(Section):
+    """The regional network is a copy of the cascade, fine-tuned on the three regions."""
+
+    frozen: tuple[str, ...] = ("conv_stem", "bn1", "blocks.0", "blocks.1", "blocks.2")
+    """Modules that do not learn, where the backbone has them. Its depthwise kernels never do."""
+    schedule: Schedule = Field(default=Schedule(), validate_default=True)
+    teacher_weight: float = Field(default=0.5, ge=0, le=1)
+    """How far the target is moved from the label to the cascade's age for the whole hand."""
+    strong_augmentation: float = Field(default=0.35, ge=0, le=1)
+    obstructed: float = Field(default=0.16, ge=0, lt=1)
+    """The share of samples that get a cast, a splint, burn-out or missing fingers."""
+
+    @field_validator("schedule")
+    @classmethod
+    def _complete(cls, schedule: Schedule) -> Schedule:
+        return schedule.with_defaults(batch=16)
 
 
 class Recipe(Section):
@@ -84,6 +102,7 @@ class Recipe(Section):
     preprocessing: Preprocessing = Preprocessing()
     detector: DetectorRecipe = DetectorRecipe()
     cascade: CascadeRecipe = CascadeRecipe()
+    regional: RegionalRecipe = RegionalRecipe()
     teacher: CascadeRecipe | None = None
     """A larger network that is trained first, and whose answers the cascade then learns from."""
     teacher_weight: float = Field(default=0.7, ge=0, le=1)

@@ -42,7 +42,7 @@ def test_an_altered_file_is_refused_by_name(folder, name):
 
 
 def test_a_newer_format_is_refused_as_such(folder):
-    edit(folder, lambda manifest: manifest.update(format_version=2, unheard_of=1))
+    edit(folder, lambda manifest: manifest.update(format_version=3, unheard_of=1))
     with pytest.raises(BundleError, match="Upgrade boneage"):
         Bundle.open(folder)
 

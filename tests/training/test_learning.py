@@ -35,7 +35,7 @@ def small_recipe(epochs, **changes):
     cascade = {
         "start": "random",
         "architecture": {"backbone": "test_efficientnet", "hidden_units": 32},
-        "other_looks": 0,
+        "strong_augmentation": 0,
         "schedule": {"epochs": epochs, "batch": 16, "learning_rate": 3e-3},
     }
     settings = {"preprocessing": {"height_px": 64, "width_px": 48}, "cascade": cascade}

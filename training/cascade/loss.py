@@ -46,5 +46,5 @@ def cascade_loss(answers: Answers, batch: dict[str, Tensor], target_months: Tens
     """The age is learnt from `target_months`, which a teacher may have tempered, and the spread from the label."""
     laplace = (answers.months.detach() - batch["months"]).abs() / answers.spread + answers.spread.log()
     aged = ((age_loss(answers, target_months, settings) + laplace) * batch["aged"]).sum()
-    whole = functional.binary_cross_entropy_with_logits(answers.whole, batch["whole"])
+    whole = functional.binary_cross_entropy_with_logits(answers.whole, batch["whole"], batch.get("judged"))
     return aged / batch["aged"].sum().clamp(min=1) + _WHOLE_WEIGHT * whole

@@ -86,7 +86,7 @@ class Cascade(nn.Module):
         keep_statistics: bool = False,
     ) -> None:
         super().__init__()
-        self._keep_statistics = keep_statistics
+        self.channels, self.keep_statistics = channels, keep_statistics
         if not timm.is_model(architecture.backbone):
             raise TrainingError(f"timm has no model named {architecture.backbone}.")
         self.backbone = timm.create_model(
@@ -107,14 +107,21 @@ class Cascade(nn.Module):
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         for layer in self.modules():
-            if self._keep_statistics and isinstance(layer, nn.BatchNorm2d):
+            if self.keep_statistics and isinstance(layer, nn.BatchNorm2d):
                 layer.eval()
         return self
 
     def forward(self, crops: Tensor, male: Tensor) -> tuple[Tensor, Answers]:
-        features = self.backbone((crops - 0.45) * 4).float()
-        with torch.autocast(crops.device.type, enabled=False):
-            return features, self.head(features, male)
+        features = self.features(crops)
+        return features, self.read(features, male)
+
+    def features(self, crops: Tensor) -> Tensor:
+        return self.backbone((crops - 0.45) * 4).float()
+
+    def read(self, features: Tensor, male: Tensor) -> Answers:
+        """The head, always in full precision."""
+        with torch.autocast(features.device.type, enabled=False):
+            return self.head(features, male)
 
 
 class Served(nn.Module):

@@ -11,8 +11,8 @@ from numpy.random import Generator
 from boneage.inference.crops import HandFrame, at_common_detail, cut_crops
 from boneage.inference.manifest import Preprocessing
 from boneage.inference.radiograph import Sex
-from boneage.training import looks
-from boneage.training.looks import Picture
+from boneage.training import augmentation
+from boneage.training.augmentation import Picture
 from boneage.training.loop import Batch
 from boneage.training.recipe import CascadeRecipe
 
@@ -24,6 +24,8 @@ _EDGES = (
     ((-1, 0), (0.52, 0.80), (0.0, 0.24)),
     ((1, 0), (0.52, 0.80), (0.0, 0.24)),
 )
+_REPEATS = ((12, 10), (20, 5), (36, 2))
+"""Under so many months, a hand is drawn so many times an epoch."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Located:
     sex: Sex | None = None
     months: float | None = None
     patient: str = ""
+    site: str | None = None
 
 
 @dataclass(frozen=True)
@@ -50,11 +53,13 @@ class CascadeSamples:
         stranger = not whole and bool(self.not_hands) and random.random() < 0.45
         if stranger:
             source = self.not_hands[int(random.integers(len(self.not_hands)))]
-        picture, frame = np.load(source.pixels), _jittered(source.frame, 3 if stranger else 1, random)
+        picture, frame = np.load(source.pixels), jittered(source.frame, 3 if stranger else 1, random)
         if "image" not in self.preprocessing.crops:
             picture, frame = at_common_detail(picture, frame, self.preprocessing.detail_px)
-        picture = looks.vary(looks.to_unit_range(picture), frame.reach_px, self.recipe.other_looks, random)
-        _clutter(picture, frame, random)
+        picture = augmentation.vary(
+            augmentation.to_unit_range(picture), frame.reach_px, self.recipe.strong_augmentation, random
+        )
+        add_clutter(picture, frame, random)
         if not whole and not stranger:
             picture, frame = _spoilt(picture, frame, random)
         crops = torch.from_numpy(cut_crops(picture, frame, self.preprocessing))
@@ -70,25 +75,34 @@ class CascadeSamples:
         }
 
 
-def _jittered(frame: HandFrame, strength: float, random: Generator) -> HandFrame:
+def with_infants_repeated(hands: Sequence[Located]) -> list[Located]:
+    """Infants are so few that a network would otherwise learn to read them all as toddlers."""
+    return [
+        hand
+        for hand in hands
+        for _ in range(next((times for age, times in _REPEATS if hand.months is not None and hand.months < age), 1))
+    ]
+
+
+def jittered(frame: HandFrame, strength: float, random: Generator) -> HandFrame:
     x, y = frame.to_pixels(random.normal(0, 0.03 * strength, 2))
     reach_px = frame.reach_px * float(np.exp(random.normal(0, 0.045 * strength)))
     return HandFrame(x, y, reach_px, frame.turn_degrees + random.normal(0, 5 * strength))
 
 
-def _clutter(picture: Picture, frame: HandFrame, random: Generator) -> None:
+def add_clutter(picture: Picture, frame: HandFrame, random: Generator) -> None:
     """Borders and markers that hide nothing of importance."""
     for outward, harmless, _ in _EDGES:
         if random.random() < 0.07:
             _cover(picture, frame, outward, random.uniform(*harmless), random)
     if random.random() < 0.1:
         beside = (random.choice([-0.75, 0.45]), random.choice([-1.25, 0.3]))
-        looks.add_marker(picture, frame.to_pixels(beside), frame.reach_px * random.uniform(0.06, 0.15), random)
+        augmentation.add_marker(picture, frame.to_pixels(beside), frame.reach_px * random.uniform(0.06, 0.15), random)
 
 
 def _spoilt(picture: Picture, frame: HandFrame, random: Generator) -> tuple[Picture, HandFrame]:
     if random.random() < 0.2:
-        return looks.blurred(picture, frame.reach_px * random.uniform(0.015, 0.04)), frame
+        return augmentation.blurred(picture, frame.reach_px * random.uniform(0.015, 0.04)), frame
     side = random.choice(4, p=[0.45, 0.35, 0.1, 0.1])
     outward, _, harmful = _EDGES[side]
     distance = random.uniform(*harmful)
@@ -102,4 +116,4 @@ def _spoilt(picture: Picture, frame: HandFrame, random: Generator) -> tuple[Pict
 def _cover(picture: Picture, frame: HandFrame, outward: tuple[int, int], distance: float, random: Generator) -> None:
     direction = frame.to_pixels(outward + random.normal(0, 0.06, 2)) - (frame.x, frame.y)
     point = (outward[0] * distance, outward[1] * distance - 0.5 * abs(outward[0]))
-    looks.cover_beyond(picture, frame.to_pixels(point), direction, looks.border_level(picture, random))
+    augmentation.cover_beyond(picture, frame.to_pixels(point), direction, augmentation.border_level(picture, random))

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from boneage.training.cli._options import RECIPE, Images, Labels
+from boneage.training.cli._options import RECIPE, Images, LabelColumns, Labels
 
 
 def ablate(
@@ -14,6 +14,7 @@ def ablate(
     recipe: Annotated[str, RECIPE] = "ablation",
     seeds: Annotated[int, typer.Option(min=2, help="Runs of each row.")] = 3,
     backbone: Annotated[list[str] | None, typer.Option(help="A timm model to compare. Repeat for more.")] = None,
+    label_column: LabelColumns = None,
 ) -> None:
     """Train the recipe with each of the paper's parts changed in turn, and print the errors on held-out children."""
     from boneage.training import ablation
@@ -27,6 +28,8 @@ def ablate(
     if base.cascade.start == "shipped":
         raise TrainingError('Rows must start alike. Set start = "imagenet" or "random" in the recipe.')
     keep = partial(store_image, work=work, longest_px=base.stored_px)
-    corpus = prepare(Sources(read_cases(images, labels, ages_required=True, keep=keep)), base, work)
+    corpus = prepare(
+        Sources(read_cases(images, labels, ages_required=True, label_columns=label_column, keep=keep)), base, work
+    )
     for line in ablation.table(corpus, ablation.arms(base, backbone or ablation.BACKBONES), seeds, work):
         print(line, flush=True)

@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from boneage.training.cli._options import EngineName, Images, ModelFolder
+from boneage.training.cli._options import EngineName, Images, LabelColumns, ModelFolder
 
 
 def adapt(
@@ -25,6 +25,7 @@ def adapt(
     ] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     engine: EngineName = "auto",
+    label_column: LabelColumns = None,
 ) -> None:
     """Fit a bundle to this site's scanners and readers. The parent's ages are kept unless something beats them."""
     from boneage.inference import Assessor
@@ -37,6 +38,8 @@ def adapt(
     )
     parent = Assessor(model, engine)
     adapt.check_destination(parent.bundle, out, name)
-    bundle = adapt.adapt(parent, read_cases(images, labels, ages_required=False), out, name, forced, seed)
+    bundle = adapt.adapt(
+        parent, read_cases(images, labels, ages_required=False, label_columns=label_column), out, name, forced, seed
+    )
     print(f"Wrote {Assessor(bundle, engine).model_id} to {out}, from {parent.model_id}.")
     print("\n".join(record.in_words(bundle.manifest.adaptation or {})))

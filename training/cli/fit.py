@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from boneage.training.cli._options import RECIPE, Images, Labels
+from boneage.training.cli._options import RECIPE, Images, LabelColumns, Labels
 
 
 def fit(
@@ -24,6 +24,7 @@ def fit(
     work: Annotated[
         Path | None, typer.Option(help="For checkpoints and decoded images.", show_default="OUT.work")
     ] = None,
+    label_column: LabelColumns = None,
 ) -> None:
     """Train a model bundle. After a kill, the same command resumes."""
     from boneage.inference import Assessor
@@ -41,7 +42,7 @@ def fit(
     work = work or out.resolve().with_name(f"{out.resolve().name}.work")
     keep = partial(store_image, work=work, longest_px=settings.stored_px)
     sources = Sources(
-        read_cases(images, labels, ages_required=True, keep=keep),
+        read_cases(images, labels, ages_required=True, label_columns=label_column, keep=keep),
         marks,
         *(list(find_images(folder)) if folder else [] for folder in (other_hands, not_hands)),
     )

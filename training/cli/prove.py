@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from boneage.training.cli._options import RECIPE, Images, Labels
+from boneage.training.cli._options import RECIPE, Images, LabelColumns, Labels
 
 
 def prove(
@@ -14,6 +14,7 @@ def prove(
     target_site: Annotated[str, typer.Option(help="The site to adapt to.")] = "A",
     recipe: Annotated[str, RECIPE] = "one-site",
     seeds: Annotated[int, typer.Option(min=1, help="Runs of each adaptation.")] = 3,
+    label_column: LabelColumns = None,
 ) -> None:
     """Train on one site, adapt to half of another in every way, and print the errors on its other half."""
     from boneage.training.adaptation.hands import Hands
@@ -25,7 +26,7 @@ def prove(
     from boneage.training.recipe import Recipe
 
     settings = Recipe.read(recipe)
-    cases = read_cases(images, labels, ages_required=True)
+    cases = read_cases(images, labels, ages_required=True, label_columns=label_column)
     source, target = stages.of_site(cases, source_site), stages.of_site(cases, target_site)
     if {case.patient for case in source} & {case.patient for case in target}:
         raise TrainingError("Some children are at both sites, so the model would be scored on hands that it knows.")

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from boneage.inference.image_names import Folder
 from boneage.inference.regions import REGION_NAMES, Box, Regions
 from boneage.inference.spreadsheet import Row, SpreadsheetError, read_table
 from boneage.training.detector import outlines
 from boneage.training.detector.outlines import Outlines
-from boneage.training.labels.folder import Folder
 
 _BOXES = tuple(name.casefold() for name in REGION_NAMES)
 _POINTS = ("kp_capitate", "kp_middle_tip", "kp_thumb_tip")

@@ -10,9 +10,9 @@ import torch
 from numpy.random import Generator
 
 from boneage.inference.detector import letterbox
-from boneage.training import looks
+from boneage.training import augmentation
+from boneage.training.augmentation import Picture
 from boneage.training.detector.outlines import Outlines, bounds
-from boneage.training.looks import Picture
 from boneage.training.loop import Batch
 
 _MOST_BOXES = 6
@@ -55,12 +55,14 @@ class DetectorSamples:
             plate, boxes = _plate(source, rows, columns, random)
         if 0.16 < kind < 0.17:
             plate, boxes = (
-                looks.blurred(random.random(plate.shape, np.float32), looks.log_uniform(random, 0.3, 8)),
+                augmentation.blurred(random.random(plate.shape, np.float32), augmentation.log_uniform(random, 0.3, 8)),
                 boxes[:0],
             )
-        plate = looks.vary(plate, self.side_px / 2.5, 0.6, random)
+        plate = augmentation.vary(plate, self.side_px / 2.5, 0.6, random)
         if random.random() < 0.3:
-            looks.add_marker(plate, random.random(2) * plate.shape[::-1] * (0.25, 1), random.uniform(5, 18), random)
+            augmentation.add_marker(
+                plate, random.random(2) * plate.shape[::-1] * (0.25, 1), random.uniform(5, 18), random
+            )
         view, _ = letterbox(1 - plate if random.random() < 0.25 else plate, self.side_px)
         padded = np.zeros((_MOST_BOXES, 5), np.float32)
         padded[: len(boxes)] = boxes
@@ -69,7 +71,7 @@ class DetectorSamples:
 
 def _plate(source: Outlined, rows: int, columns: int, random: Generator) -> tuple[Picture, np.ndarray]:
     """The source on a plate of this size, and a row of region, left, top, right and bottom for each box."""
-    picture = looks.to_unit_range(np.load(source.pixels))
+    picture = augmentation.to_unit_range(np.load(source.pixels))
     extent = np.array(picture.shape[::-1])
     subject = (
         source.outlines[0]
@@ -95,7 +97,7 @@ def _plate(source: Outlined, rows: int, columns: int, random: Generator) -> tupl
     small = cv2.resize(picture, (0, 0), fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
     linear = turn * scale / shrink
     matrix = np.column_stack([linear, shift + linear.sum(axis=1) / 2 - 0.5])
-    level = random.choice([float(np.median(small[:4])), looks.border_level(small, random)])
+    level = random.choice([float(np.median(small[:4])), augmentation.border_level(small, random)])
     plate = cv2.warpAffine(small, matrix, (columns, rows), borderValue=level)
     boxes = []
     if source.outlines is not None:

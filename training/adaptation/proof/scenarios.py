@@ -12,9 +12,9 @@ from boneage.inference.radiograph import Pixels
 from boneage.inference.reading import read_radiograph
 from boneage.inference.refusal import Refusal
 from boneage.training.adaptation.hands import Hands
+from boneage.training.augmentation import blurred, to_unit_range
 from boneage.training.case import Case
 from boneage.training.errors import TrainingError
-from boneage.training.looks import blurred, to_unit_range
 from boneage.training.progress import track
 
 READERS_HIGH_MONTHS = 6

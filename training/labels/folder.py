@@ -1,3 +1,0 @@
-from boneage.inference.image_names import Folder
-
-__all__ = ["Folder"]

@@ -1,0 +1,1 @@
+"""The network that gives the radius and ulna, the carpals and the fingers an age each."""

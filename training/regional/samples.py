@@ -1,0 +1,57 @@
+"""The regional network's training samples. There are no labels for regions, so each learns the whole hand's age."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.random import Generator
+
+from boneage.inference.crops import Hand, at_common_detail
+from boneage.inference.manifest import Preprocessing
+from boneage.inference.radiograph import Sex
+from boneage.training import augmentation
+from boneage.training.cascade.samples import Located, add_clutter, jittered
+from boneage.training.loop import Batch
+from boneage.training.recipe import RegionalRecipe
+from boneage.training.regional.obstructions import obstruct
+
+# Shares of a region's bone. Between the two, the region teaches nothing about being hidden.
+_CLEAR_UNDER = 0.03
+_HIDDEN_OVER = np.array([0.2, 0.2, 0.12])
+_WRONG_WAY_ROUND = 0.1
+"""The thumb's side is sometimes misjudged."""
+
+
+@dataclass(frozen=True)
+class RegionalSamples:
+    hands: Sequence[Located]
+    targets_months: Sequence[float]
+    preprocessing: Preprocessing
+    recipe: RegionalRecipe
+
+    def __len__(self) -> int:
+        return len(self.hands)
+
+    def draw(self, index: int, random: Generator) -> Batch:
+        source = self.hands[index]
+        frame = jittered(source.frame, 0.45, random)
+        picture, frame = at_common_detail(np.load(source.pixels), frame, self.preprocessing.detail_px)
+        picture = augmentation.to_unit_range(picture)
+        picture = augmentation.vary(picture, frame.reach_px, self.recipe.strong_augmentation, random)
+        add_clutter(picture, frame, random)
+        hand, hidden = Hand.of(picture, frame, self.preprocessing), np.zeros(3)
+        if random.random() < self.recipe.obstructed:
+            picture, hidden = obstruct(hand, random)
+            hand = replace(hand, pixels=picture, background=0.0, bone=1.0)
+        if random.random() < (_WRONG_WAY_ROUND if self.preprocessing.thumb_right else 0.5):
+            hand = replace(hand, mirrored=not hand.mirrored)
+        in_view = hidden < _HIDDEN_OVER
+        return {name: torch.from_numpy(crops) for name, crops in hand.region_crops().items()} | {
+            "male": torch.tensor([float(source.sex is Sex.MALE)]),
+            "months": torch.full((3,), source.months or 0.0),
+            "target": torch.full((3,), self.targets_months[index]),
+            "aged": torch.tensor(in_view & (source.months is not None)).float(),
+            "whole": torch.tensor(in_view).float(),
+            "judged": torch.tensor(~in_view | (hidden < _CLEAR_UNDER)).float(),
+        }
