@@ -5,34 +5,40 @@ from typing import Literal
 
 from boneage.inference.engines import tensorrt_plan
 from boneage.inference.engines.cache import BUNDLE_CACHE
-from boneage.inference.engines.protocol import Engine, EngineError, Tensor
+from boneage.inference.engines.protocol import CompiledEngine, Engine, EngineError, Tensor
 
-__all__ = ["BUNDLE_CACHE", "Engine", "EngineError", "EngineKind", "Tensor", "open_engine"]
+__all__ = ["BUNDLE_CACHE", "CompiledEngine", "Engine", "EngineError", "EngineKind", "Tensor", "open_engine"]
 
-EngineKind = Literal["auto", "openvino", "tensorrt"]
+EngineKind = Literal["auto", "openvino", "openvino-fp32", "tensorrt"]
 
 
 def open_engine(
-    graph: Path, kind: EngineKind = "auto", *, cache_dir: Path | None = None, threads: int | None = None
-) -> Engine:
+    graph: Path,
+    kind: EngineKind = "auto",
+    *,
+    cache_dir: Path | None = None,
+    threads: int | None = None,
+    allow_bf16: bool = False,
+) -> CompiledEngine:
     """Compile a graph, or load it from `cache_dir` (by default, the user's cache folder).
 
-    `threads` limits the CPU engine, which otherwise takes every core.
+    `threads` limits the CPU engine, which otherwise takes every core. With `allow_bf16`, "openvino" runs its
+    convolutions in bfloat16 on a CPU that has it.
     """
     if not graph.is_file():
         raise EngineError(f"There is no graph at {graph}.")
     if kind == "auto":
         kind = "tensorrt" if _has_tensorrt_and_gpu() else "openvino"
-    if kind == "openvino":
+    if kind in ("openvino", "openvino-fp32"):
         from boneage.inference.engines.openvino import OpenVinoEngine
 
-        return OpenVinoEngine(graph, cache_dir, threads)
+        return OpenVinoEngine(graph, cache_dir, threads, allow_bf16 and kind == "openvino")
     if kind == "tensorrt":
         library = tensorrt_plan.load_library()
         from boneage.inference.engines.tensorrt import TensorRtEngine
 
         return TensorRtEngine(library, graph, cache_dir)
-    raise EngineError(f"There is no engine named {kind!r}. Choose auto, openvino or tensorrt.")
+    raise EngineError(f"There is no engine named {kind!r}. Choose auto, openvino, openvino-fp32 or tensorrt.")
 
 
 def _has_tensorrt_and_gpu() -> bool:

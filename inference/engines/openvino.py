@@ -5,7 +5,7 @@ import json
 import os
 import platform
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,26 +20,33 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 import openvino
 
+from boneage.inference.engines.openvino_split import split_after_convolutions
+
 _Names = dict[str, list[str]]
-_CACHE_FORMAT = "names, then the model"
+_CACHE_FORMAT = "a line of names and sizes, then each stage"
 _MOST_STREAMS = 4
 _ITEMS_BEFORE_STREAMS = 32
 """Loading the streams takes as long as they save on about this many items."""
 
 
-class _Lane:
-    """One item at a time, through buffers that stay in place."""
+class _Request:
+    """One item at a time through the stages, with buffers that stay in place."""
 
-    def __init__(self, compiled: openvino.CompiledModel, names: _Names) -> None:
-        self.request = request = compiled.create_infer_request()
-        self.inputs = {name: request.get_input_tensor(at).data for at, name in enumerate(names["inputs"])}
-        self.outputs = {name: request.get_output_tensor(at).data for at, name in enumerate(names["outputs"])}
+    def __init__(self, stages: Sequence[openvino.CompiledModel], names: _Names) -> None:
+        self.first, *self._later = requests = [stage.create_infer_request() for stage in stages]
+        for request in self._later:
+            request.set_input_tensors(dict(enumerate(self.first.input_tensors + self.first.output_tensors)))
+        self.inputs = {name: self.first.get_input_tensor(at).data for at, name in enumerate(names["inputs"])}
+        self.outputs = {name: requests[-1].get_output_tensor(at).data for at, name in enumerate(names["outputs"])}
 
     def load(self, inputs: Mapping[str, Tensor], item: int) -> None:
         for name, buffer in self.inputs.items():
             buffer[0] = inputs[name][item]
 
-    def unload(self, outputs: Mapping[str, Tensor], item: int) -> None:
+    def finish(self, outputs: Mapping[str, Tensor], item: int) -> None:
+        """Once the first stage has run."""
+        for request in self._later:
+            request.infer(share_outputs=True)
         for name, buffer in self.outputs.items():
             outputs[name][item] = buffer[0]
 
@@ -48,55 +55,52 @@ class OpenVinoEngine:
     """Gives a lone item every core, and runs a batch's items side by side, which wastes less on waiting.
 
     On a CPU a graph of fixed shape is faster than a batched one, and an image's result cannot then depend on
-    the images that it was queued with.
+    the images that it was queued with. In FP32 the graph is one stage. In bfloat16 its head is a second, in FP32.
     """
 
     name = "openvino"
 
-    def __init__(self, graph: Path, cache_dir: Path | None, threads: int | None) -> None:
+    def __init__(self, graph: Path, cache_dir: Path | None, threads: int | None, allow_bf16: bool) -> None:
         self._core = openvino.Core()
-        self._settings: dict[str, Any] = {
-            "PERFORMANCE_HINT": "LATENCY",
-            # The default on newer CPUs is bfloat16, whose steps near 200 months are a whole month.
-            "INFERENCE_PRECISION_HINT": "f32",
-            # Pinned, every worker on a machine would sit on the same first cores.
-            "ENABLE_CPU_PINNING": False,
-            "ENABLE_HYPER_THREADING": True,
-        }
         try:
             device = self._core.get_property("CPU", "FULL_DEVICE_NAME")
             abilities = self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-            identity = (
-                _CACHE_FORMAT,
-                openvino.__version__,
-                platform.platform(),
-                device,
-                *abilities,
-                repr(self._settings),
-            )
-            self._settings["INFERENCE_NUM_THREADS"] = threads or 0  # set on loading, so no part of the key
-            cache = EngineCache(graph, cache_dir, self.name, *identity)
-            compiled = cache.load(self._deserialise) or self._deserialise(self._compile(graph, cache))
-            self._lane = _Lane(compiled, self._names)
+            bf16 = allow_bf16 and "BF16" in abilities
+            self.precision = "bf16" if bf16 else "FP32"
+            self.description = f"OpenVINO in {self.precision} on {device.strip()}"
+            self._stage_settings = [_settings("bf16"), _settings("f32")] if bf16 else [_settings("f32")]
+            identity = (_CACHE_FORMAT, openvino.__version__, platform.platform(), device, *abilities)
+            cache = EngineCache(graph, cache_dir, self.name, *identity, repr(self._stage_settings))
+            for settings in self._stage_settings:
+                settings["INFERENCE_NUM_THREADS"] = threads or 0  # set on loading, so no part of the key
+            stages = cache.load(self._deserialise) or self._deserialise(self._compile(graph, cache))
+            self._request = _Request(stages, self._names)
         except RuntimeError as error:
             raise EngineError(f"OpenVINO cannot compile {graph.name}: {error}") from error
-        self._item_shapes = {name: buffer.shape[1:] for name, buffer in self._lane.inputs.items()}
-        self._stream_count = min(compiled.get_property("INFERENCE_NUM_THREADS"), _MOST_STREAMS)
+        self.item_shapes = {name: buffer.shape[1:] for name, buffer in self._request.inputs.items()}
+        self._stream_count = min(stages[0].get_property("INFERENCE_NUM_THREADS"), _MOST_STREAMS)
         self._batched_items = 0
         self._turn = threading.Lock()
 
     @cached_property
-    def _streams(self) -> list[_Lane]:
-        compiled = self._core.import_model(self._model, "CPU", self._settings | {"NUM_STREAMS": self._stream_count})
-        return [_Lane(compiled, self._names) for _ in range(self._stream_count)]
+    def _streams(self) -> list[_Request]:
+        stages = self._import({"NUM_STREAMS": self._stream_count})
+        return [_Request(stages, self._names) for _ in range(self._stream_count)]
 
-    def _deserialise(self, plan: bytes) -> openvino.CompiledModel:
-        names, _, model = plan.partition(b"\n")
+    def _import(self, more_settings: dict[str, Any]) -> list[openvino.CompiledModel]:
+        return [
+            self._core.import_model(stage, "CPU", settings | more_settings)
+            for stage, settings in zip(self._exported, self._stage_settings, strict=True)
+        ]
+
+    def _deserialise(self, plan: bytes) -> list[openvino.CompiledModel]:
+        stream = io.BytesIO(plan)
+        header = json.loads(stream.readline())
+        self._names: _Names = header["names"]
         # From a tensor, weights are used where they lie, so the streams need no second copy.
-        self._names: _Names = json.loads(names)
-        self._model = openvino.Tensor(np.frombuffer(model, np.uint8))
+        self._exported = [openvino.Tensor(np.frombuffer(stream.read(size), np.uint8)) for size in header["sizes"]]
         try:
-            return self._core.import_model(self._model, "CPU", self._settings)
+            return self._import({})
         except RuntimeError as error:
             raise EngineError(str(error)) from error
 
@@ -105,15 +109,20 @@ class OpenVinoEngine:
         model.reshape({port: openvino.PartialShape([1, *list(port.partial_shape)[1:]]) for port in model.inputs})
         # Compiling merges tensors, and an output may then answer to an inner tensor's name. Their order is kept.
         names = {side: [port.any_name for port in getattr(model, side)] for side in ("inputs", "outputs")}
-        exported = io.BytesIO()
-        self._core.compile_model(model, "CPU", self._settings).export_model(exported)
-        plan = json.dumps(names).encode() + b"\n" + exported.getvalue()
+        stages = split_after_convolutions(model) if self.precision == "bf16" else [model]
+        exported = []
+        for stage, settings in zip(stages, self._stage_settings, strict=True):
+            stream = io.BytesIO()
+            self._core.compile_model(stage, "CPU", settings).export_model(stream)
+            exported.append(stream.getvalue())
+        header = json.dumps({"names": names, "sizes": [len(stage) for stage in exported]})
+        plan = b"".join([header.encode(), b"\n", *exported])
         cache.store(plan)
         return plan
 
     def run(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        size = batch_size(inputs, self._item_shapes)
-        outputs = {name: np.empty((size, *each.shape[1:]), np.float32) for name, each in self._lane.outputs.items()}
+        size = batch_size(inputs, self.item_shapes)
+        outputs = {name: np.empty((size, *each.shape[1:]), np.float32) for name, each in self._request.outputs.items()}
         with self._turn:
             side_by_side = 1 < self._stream_count <= size
             self._batched_items += size * side_by_side
@@ -128,17 +137,27 @@ class OpenVinoEngine:
 
     def _run_in_turn(self, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor], size: int) -> None:
         for item in range(size):
-            self._lane.load(inputs, item)
-            self._lane.request.infer(share_outputs=True)
-            self._lane.unload(outputs, item)
+            self._request.load(inputs, item)
+            self._request.first.infer(share_outputs=True)
+            self._request.finish(outputs, item)
 
     def _run_side_by_side(self, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor], size: int) -> None:
-        lanes = self._streams
-        for item in range(size + len(lanes)):
-            lane = lanes[item % len(lanes)]
-            if item >= len(lanes):
-                lane.request.wait()
-                lane.unload(outputs, item - len(lanes))
+        requests = self._streams
+        for item in range(size + len(requests)):
+            request = requests[item % len(requests)]
+            if item >= len(requests):
+                request.first.wait()
+                request.finish(outputs, item - len(requests))
             if item < size:
-                lane.load(inputs, item)
-                lane.request.start_async()
+                request.load(inputs, item)
+                request.first.start_async()
+
+
+def _settings(precision: str) -> dict[str, Any]:
+    return {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": precision,
+        # Pinned, every worker on a machine would sit on the same first cores.
+        "ENABLE_CPU_PINNING": False,
+        "ENABLE_HYPER_THREADING": True,
+    }

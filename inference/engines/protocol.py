@@ -25,6 +25,17 @@ class Engine(Protocol):
         ...
 
 
+class CompiledEngine(Engine, Protocol):
+    """An engine made from an ONNX graph."""
+
+    precision: str
+    """Of its convolutions: FP32, bf16 or FP16."""
+    description: str
+    """The runtime, its precision and its device, for people."""
+    item_shapes: dict[str, tuple[int, ...]]
+    """The graph's inputs, each with its shape for one item."""
+
+
 def batch_size(inputs: Mapping[str, Tensor], item_shapes: Mapping[str, tuple[int, ...]]) -> int:
     """The length of the batch, once it fits the graph. Copying into a buffer would broadcast a wrong shape."""
     size = len(next(iter(inputs.values()), ()))

@@ -16,11 +16,13 @@ from boneage.inference.engines.tensorrt_plan import MAX_BATCH, RECIPE, build_pla
 
 class TensorRtEngine:
     name = "tensorrt"
+    precision = "FP16"
 
     def __init__(self, trt: Any, graph: Path, cache_dir: Path | None) -> None:
         self._trt = trt
         # The device comes first: TensorRT can crash where it finds no driver.
         self._gpu = Gpu()
+        self.description = f"TensorRT in FP16 on {self._gpu.description}"
         self._runtime = trt.Runtime(logger(trt))
         identity = (trt.__name__, trt.__version__, self._gpu.description, platform.system(), platform.machine(), RECIPE)
         cache = EngineCache(graph, cache_dir, self.name, *identity)
@@ -35,7 +37,7 @@ class TensorRtEngine:
         self._inputs: dict[str, Buffer] = {}
         self._outputs: dict[str, Buffer] = {}
         self._allocate()
-        self._item_shapes = {name: buffer.host.shape[1:] for name, buffer in self._inputs.items()}
+        self.item_shapes = {name: buffer.host.shape[1:] for name, buffer in self._inputs.items()}
         self._turn = threading.Lock()
 
     def __del__(self) -> None:
@@ -66,7 +68,7 @@ class TensorRtEngine:
             raise failure(self._trt, f"give {name} the shape {shape}")
 
     def run(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        size = batch_size(inputs, self._item_shapes)
+        size = batch_size(inputs, self.item_shapes)
         outputs = {name: np.empty((size, *held.host.shape[1:]), np.float32) for name, held in self._outputs.items()}
         with self._turn:
             self._gpu.activate()
@@ -74,7 +76,7 @@ class TensorRtEngine:
                 items = min(MAX_BATCH, size - start)
                 for name, buffer in self._inputs.items():
                     buffer.host[:items] = inputs[name][start : start + items]
-                    self._set_shape(name, (items, *self._item_shapes[name]))
+                    self._set_shape(name, (items, *self.item_shapes[name]))
                     self._gpu.upload(buffer, items)
                 if not self._context.execute_async_v3(self._gpu.stream_handle):
                     raise failure(self._trt, "run its engine")
