@@ -1,8 +1,12 @@
-"""Files to radiographs. Each format's libraries are imported when its first file is met."""
+"""Files and images in memory to radiographs. Each format's libraries are imported when it is first met."""
 
+import io
 import os
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, TypeAlias, cast
+
+import numpy as np
 
 from boneage.inference.radiograph import Radiograph, Sex
 from boneage.inference.reading import limits
@@ -13,6 +17,8 @@ from boneage.inference.reading.syntaxes import SOP_CLASSES, TRANSFER_SYNTAXES
 from boneage.inference.refusal import Outcome, Refusal
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+    from PIL.Image import Image
     from pydicom import Dataset
 
 __all__ = [
@@ -21,13 +27,14 @@ __all__ = [
     "TRANSFER_SYNTAXES",
     "Policy",
     "Reading",
+    "Source",
     "UnreadableError",
     "find_images",
     "read_file",
     "read_radiograph",
 ]
 
-Source = str | os.PathLike[str] | BinaryIO
+Source: TypeAlias = "str | os.PathLike[str] | BinaryIO | bytes | Dataset | Image | NDArray[Any] | Radiograph"
 
 
 class Reading(NamedTuple):
@@ -37,37 +44,71 @@ class Reading(NamedTuple):
 
 
 def read_radiograph(
-    source: Source, sex: Sex | None = None, *, policy: Policy | None = DEFAULT_POLICY
+    source: Source, sex: Sex | str | None = None, *, policy: Policy | None = DEFAULT_POLICY
 ) -> Radiograph | Refusal:
-    """Read a DICOM, PNG or JPEG file, told apart by content.
+    """Read a DICOM, PNG or JPEG file, told apart by content; or a pydicom Dataset, a PIL image or an array.
 
-    `sex` supplies a missing sex, and a header that contradicts it is refused. With no `policy`, the header's
-    triage is skipped. Whatever the file holds ends in a result: only a failure to read the disk raises, as `OSError`.
+    `sex` supplies a missing sex, and an image that states the other is refused. With no `policy`, the header's
+    triage is skipped. Whatever a file holds ends in a result. A failure to read the disk raises `OSError`, and an
+    argument that is no image or no sex raises `TypeError` or `ValueError`.
     """
     return read_file(source, sex, policy=policy).image
 
 
-def read_file(source: Source, sex: Sex | None = None, *, policy: Policy | None = DEFAULT_POLICY) -> Reading:
+def read_file(source: Source, sex: Sex | str | None = None, *, policy: Policy | None = DEFAULT_POLICY) -> Reading:
     """As `read_radiograph`, and with the header."""
-    if isinstance(source, str | os.PathLike):
-        with Path(source).open("rb") as stream:
-            return read_file(stream, sex, policy=policy)
-    size_bytes = source.seek(0, os.SEEK_END)
-    source.seek(0)
-    start = source.read(SIGNATURE_BYTES)
-    source.seek(0)
+    sex = Sex.parse(sex)
+    if not isinstance(policy, Policy | None):
+        raise TypeError(f"policy must be a Policy or None, not {type(policy).__name__}")
     try:
-        kind = Format.of(start)
-        if kind is None:
-            raise limits.unsupported("it is not a DICOM, PNG or JPEG file") if start else limits.damaged("it is empty")
-        if kind is Format.DICOM:
-            from boneage.inference.reading import dicom, part10
-
-            file = part10.parse(source)
-            return Reading(dicom.read_dicom(file, sex, policy), file.header)
-        from boneage.inference.reading.pictures import read_picture
-
-        limits.check_file_size(size_bytes)
-        return Reading(read_picture(source, sex, kind))
+        if isinstance(source, str | os.PathLike):
+            with Path(source).open("rb") as stream:
+                return _read_stream(stream, sex, policy)
+        if isinstance(source, bytes):
+            return _read_stream(io.BytesIO(source), sex, policy)
+        if hasattr(source, "read"):
+            return _read_stream(cast(BinaryIO, source), sex, policy)
+        return _read_object(source, sex, policy)
     except UnreadableError as error:
         return Reading(Refusal(Outcome.REFUSED, error.reason, str(error)))
+
+
+def _read_stream(stream: BinaryIO, sex: Sex | None, policy: Policy | None) -> Reading:
+    size_bytes = stream.seek(0, os.SEEK_END)
+    stream.seek(0)
+    start = stream.read(SIGNATURE_BYTES)
+    stream.seek(0)
+    kind = Format.of(start)
+    if kind is None:
+        raise limits.unsupported("it is not a DICOM, PNG or JPEG file") if start else limits.damaged("it is empty")
+    if kind is Format.DICOM:
+        from boneage.inference.reading import dicom, part10
+
+        file = part10.parse(stream)
+        return Reading(dicom.read_dicom(file, sex, policy), file.header)
+    from boneage.inference.reading.pictures import read_picture
+
+    limits.check_file_size(size_bytes)
+    return Reading(read_picture(stream, sex, kind))
+
+
+def _read_object(source: object, sex: Sex | None, policy: Policy | None) -> Reading:
+    if isinstance(source, Radiograph):
+        if sex and source.sex and sex != source.sex:
+            raise limits.contradicted_sex()
+        return Reading(replace(source, sex=source.sex or sex))
+    from PIL.Image import Image
+
+    from boneage.inference.reading import pictures
+
+    if isinstance(source, np.ndarray):
+        return Reading(pictures.read_array(source, sex))
+    if isinstance(source, Image):
+        return Reading(pictures.read_pil_image(source, sex))
+    from pydicom import Dataset
+
+    from boneage.inference.reading import dicom
+
+    if isinstance(source, Dataset):
+        return Reading(dicom.read_dicom(dicom.LoadedDataset(source), sex, policy), source)
+    raise TypeError(f"Give a path, a pydicom Dataset, a PIL image or a NumPy array, not {type(source).__name__}")

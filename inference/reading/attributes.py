@@ -49,4 +49,7 @@ def items(dataset: Dataset, keyword: str) -> list[Dataset]:
 
 
 def patient_sex(header: Dataset) -> Sex | None:
-    return {"F": Sex.FEMALE, "FEMALE": Sex.FEMALE, "M": Sex.MALE, "MALE": Sex.MALE}.get(code(header, "PatientSex"))
+    try:
+        return Sex.parse(text(header, "PatientSex"))
+    except ValueError:
+        return None

@@ -1,13 +1,15 @@
 """A DICOM file to a radiograph."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+
+from pydicom import Dataset
 
 from boneage.inference.radiograph import Pixels, Radiograph, Sex
 from boneage.inference.reading import codecs, part10, syntaxes
-from boneage.inference.reading.attributes import patient_sex
+from boneage.inference.reading.attributes import patient_sex, text
 from boneage.inference.reading.greyscale import grey_levels
 from boneage.inference.reading.layout import Layout, read_layout
-from boneage.inference.reading.limits import UnreadableError, as_damage, damaged, unsupported
+from boneage.inference.reading.limits import UnreadableError, as_damage, contradicted_sex, damaged, unsupported
 from boneage.inference.reading.policy import Policy
 from boneage.inference.reading.shrinking import check_not_blank
 from boneage.inference.reading.syntaxes import Codec
@@ -15,7 +17,25 @@ from boneage.inference.reading.triage import is_described, is_hand_study, triage
 from boneage.inference.refusal import Outcome, Reason, Refusal
 
 
-def read_dicom(file: part10.DicomFile, sex: Sex | None, policy: Policy | None) -> Radiograph | Refusal:
+@dataclass(frozen=True)
+class LoadedDataset:
+    """A data set that the caller has read, with the interface of `part10.DicomFile`."""
+
+    header: Dataset
+
+    @property
+    def syntax(self) -> str:
+        stated = text(getattr(self.header, "file_meta", Dataset()), "TransferSyntaxUID")
+        _, little_endian = self.header.original_encoding
+        return stated or (syntaxes.EXPLICIT_BIG_ENDIAN if little_endian is False else syntaxes.EXPLICIT_LITTLE_ENDIAN)
+
+    def pixel_data(self) -> tuple[bytes, str | None]:
+        with as_damage("its pixels are missing"):
+            element = self.header["PixelData"]
+            return bytes(element.value), element.VR
+
+
+def read_dicom(file: part10.DicomFile | LoadedDataset, sex: Sex | None, policy: Policy | None) -> Radiograph | Refusal:
     header = file.header
     if not any(keyword in header for keyword in ("SOPClassUID", "Modality", "Rows")):
         raise damaged("its header is cut short")
@@ -23,8 +43,7 @@ def read_dicom(file: part10.DicomFile, sex: Sex | None, policy: Policy | None) -
         return refusal
     stated_sex = patient_sex(header)
     if sex and stated_sex and sex != stated_sex:
-        message = "The sex given is not the one in the header. Correct whichever is wrong, and try again."
-        return Refusal(Outcome.REFUSED, Reason.CONTRADICTED_SEX, message)
+        return Refusal(Outcome.REFUSED, Reason.CONTRADICTED_SEX, str(contradicted_sex()))
     hand_study = is_hand_study(header)
     try:
         layout = read_layout(header)
@@ -36,7 +55,7 @@ def read_dicom(file: part10.DicomFile, sex: Sex | None, policy: Policy | None) -
     return Radiograph(pixels, layout.rows, layout.columns, stated_sex or sex, hand_study)
 
 
-def _pixels(file: part10.DicomFile, layout: Layout) -> Pixels:
+def _pixels(file: part10.DicomFile | LoadedDataset, layout: Layout) -> Pixels:
     codec = syntaxes.CODECS.get(file.syntax)
     if codec is None:
         raise unsupported("its transfer syntax is not one that is decoded. Send it uncompressed")

@@ -1,5 +1,7 @@
 """Which files are images."""
 
+import os
+import stat
 from collections.abc import Iterator
 from enum import Enum, auto
 from pathlib import Path
@@ -23,21 +25,27 @@ class Format(Enum):
         return Format.JPEG if start.startswith(b"\xff\xd8\xff") else None
 
 
-def find_images(folder: Path) -> Iterator[Path]:
-    """The images in a folder and below it, by name. Files exported from a PACS often have no suffix."""
-    yield from _walk(folder, set())
+def find_images(folder: str | os.PathLike[str]) -> Iterator[Path]:
+    """The images in a folder and below it, by name. Files exported from a PACS often have no suffix.
+
+    An entry that cannot be opened, such as `lost+found`, is listed too, so that reading it says why.
+    """
+    folder = Path(folder)
+    yield from _walk(folder, {folder.resolve()})
 
 
 def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    if folder.resolve() in seen:  # a link that leads back
-        return
-    seen.add(folder.resolve())
     for path in sorted(folder.iterdir()):
         if path.name.startswith(".") or path.name.upper() == "DICOMDIR":
             continue
-        if path.is_dir():
-            yield from _walk(path, seen)
-        elif path.is_file() and (path.suffix.lower() in _SUFFIXES or looks_like_an_image(path)):
+        try:
+            mode = path.stat().st_mode
+            if stat.S_ISDIR(mode) and (target := path.resolve()) not in seen:  # a link may lead back
+                seen.add(target)
+                yield from _walk(path, seen)
+            elif stat.S_ISREG(mode) and (path.suffix.lower() in _SUFFIXES or looks_like_an_image(path)):
+                yield path
+        except OSError:
             yield path
 
 

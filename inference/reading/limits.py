@@ -1,5 +1,6 @@
 """What is read at most. Each limit is far above any real radiograph."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,6 +14,8 @@ MAX_NESTING = 32
 MAX_ELEMENTS = 100_000
 MAX_FRAGMENTS = 100_000
 
+_NO_MEMORY = re.compile(r"(insufficient|not enough|out of) memory|failed to allocate|bad_alloc", re.IGNORECASE)
+
 
 class UnreadableError(Exception):
     """A file that gives no picture. The message is for a report, so it never quotes the file."""
@@ -23,15 +26,22 @@ class UnreadableError(Exception):
 
 
 def damaged(cause: str) -> UnreadableError:
-    return UnreadableError(Reason.DAMAGED, f"The image is damaged: {cause}. Send it again from its source.")
+    return UnreadableError(Reason.DAMAGED, f"The image is damaged: {cause}. Send the stored original again.")
 
 
 def too_large(excess: str) -> UnreadableError:
-    return UnreadableError(Reason.TOO_LARGE, f"The image is past the limit of {excess}. Send a smaller copy.")
+    return UnreadableError(
+        Reason.TOO_LARGE, f"The image is past the limit of {excess}. A smaller copy of it can be read."
+    )
 
 
 def unsupported(what: str) -> UnreadableError:
     return UnreadableError(Reason.UNSUPPORTED, f"The image cannot be read: {what}.")
+
+
+def contradicted_sex() -> UnreadableError:
+    message = "The sex given is not the one in the header. Correct whichever is wrong, and try again."
+    return UnreadableError(Reason.CONTRADICTED_SEX, message)
 
 
 def check_file_size(size_bytes: int) -> None:
@@ -60,10 +70,17 @@ def as_damage(cause: str) -> Iterator[None]:
         if isinstance(error, RecursionError) or isinstance(error.__context__, RecursionError):
             raise too_deep() from None
         # The machine's troubles are not the image's.
-        if isinstance(error, MemoryError | ImportError) or (isinstance(error, OSError) and error.errno is not None):
+        if is_out_of_memory(error):
+            raise MemoryError from None
+        if isinstance(error, ImportError) or (isinstance(error, OSError) and error.errno is not None):
             raise
         # Not chained, since the library's message may quote a patient's data.
         raise damaged(cause) from None
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """OpenCV, OpenVINO and the codecs raise their own errors when an allocation fails."""
+    return isinstance(error, MemoryError) or bool(_NO_MEMORY.search(str(error)))
 
 
 def too_deep() -> UnreadableError:

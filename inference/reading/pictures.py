@@ -1,11 +1,13 @@
-"""A PNG or JPEG file to a radiograph."""
+"""An image with no DICOM header to a radiograph: a PNG or JPEG file, a PIL image or an array."""
 
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+import cv2
 import numpy as np
-from PIL import Image, ImageOps, JpegImagePlugin, PngImagePlugin
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps, JpegImagePlugin, PngImagePlugin
 
-from boneage.inference.radiograph import Radiograph, Sex
+from boneage.inference.radiograph import Radiograph, Sex, as_pixels
 from boneage.inference.reading import jpeg, limits
 from boneage.inference.reading.files import Format
 from boneage.inference.reading.limits import as_damage
@@ -13,20 +15,42 @@ from boneage.inference.reading.shrinking import check_not_blank, shrink
 
 # `Image.open` would warn of a decompression bomb below our own limit, and import every other format's plugin.
 _OPENERS = {Format.PNG: PngImagePlugin.PngImageFile, Format.JPEG: JpegImagePlugin.JpegImageFile}
+_BROKEN = "its pixels are broken or cut short"
 
 
 def read_picture(stream: BinaryIO, sex: Sex | None, kind: Format) -> Radiograph:
     with as_damage("its header cannot be parsed"):
         image: Image.Image = _OPENERS[kind](stream)
-    limits.check_image_size(image.height, image.width)
-    with as_damage("its pixels are broken or cut short"):
         image.draft("L", None)
-        # A photograph of a film is stored as the camera lay, and is shown turned.
-        ImageOps.exif_transpose(image, in_place=True)
-        pixels = shrink(np.asarray(image if image.mode in ("L", "I;16") else image.convert("L")))
-        if kind is Format.JPEG:
+    radiograph = read_pil_image(image, sex)
+    if kind is Format.JPEG:
+        with as_damage(_BROKEN):
             # Pillow knows the colour spaces of JPEG files, but decodes a corrupt stream without complaint.
             stream.seek(0)
             jpeg.decode(stream.read(), lambda rows, columns, _: limits.check_image_size(rows, columns))
+    return radiograph
+
+
+def read_pil_image(image: Image.Image, sex: Sex | None) -> Radiograph:
+    limits.check_image_size(image.height, image.width)
+    with as_damage(_BROKEN):
+        # A photograph of a film is stored as the camera lay, and is shown turned.
+        if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+            image = ImageOps.exif_transpose(image)
+        # Pillow's conversion would clip the grey modes of more than 8 bits.
+        grey = image.mode in ("L", "F") or image.mode.startswith("I")
+        levels = np.asarray(image if grey else image.convert("L"))
+    return read_array(levels, sex)
+
+
+def read_array(array: NDArray[Any], sex: Sex | None) -> Radiograph:
+    """Rows by columns, with or without a last axis of grey, RGB or RGBA."""
+    if not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (1, 3, 4))):
+        raise ValueError(f"An image must be rows by columns, with 1, 3 or 4 channels last, not of shape {array.shape}")
+    rows, columns = array.shape[:2]
+    limits.check_image_size(rows, columns)
+    channels = np.atleast_3d(array)[..., :3]
+    pixels: Any = as_pixels(channels)
+    pixels = shrink(pixels[..., 0] if channels.shape[2] == 1 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY))
     check_not_blank(pixels)
-    return Radiograph(pixels, image.height, image.width, sex)
+    return Radiograph(pixels, rows, columns, sex)

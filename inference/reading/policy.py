@@ -1,5 +1,6 @@
 """A site's say in which studies are assessed."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 MANUFACTURER = "boneage"
@@ -16,6 +17,25 @@ class Policy:
     """Code values of the requested or the performed procedure."""
     max_age_years: int = 21
     """Older patients are ignored, unless the study asks for bone age."""
+    assess_injuries: bool = False
+    """Whether to assess a hand that was taken for an injury or an infection, and not for bone age."""
+
+    def __post_init__(self) -> None:
+        for name in ("descriptions", "procedure_codes"):
+            object.__setattr__(self, name, _phrases(name, getattr(self, name)))
+        if not isinstance(self.max_age_years, int | float) or not self.max_age_years > 0:
+            raise ValueError(f"max_age_years must be a number above 0, not {self.max_age_years!r}")
+        if self.assess_injuries not in (True, False):
+            raise ValueError(f"assess_injuries must be True or False, not {self.assess_injuries!r}")
+
+
+def _phrases(name: str, given: object) -> tuple[str, ...]:
+    """A single text is one phrase, where iterating it would match each of its letters."""
+    phrases = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    texts = tuple(phrase for phrase in phrases if isinstance(phrase, str) and phrase.strip())
+    if texts != phrases:
+        raise ValueError(f"{name} must be texts, none of them empty, not {given!r}")
+    return texts
 
 
 DEFAULT_POLICY = Policy()
