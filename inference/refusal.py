@@ -33,6 +33,7 @@ class Reason(StrEnum):
     ADULT = "adult"
     INJURY = "injury"
     NOT_REQUESTED = "not_requested"
+    WITHDRAWN = "withdrawn"
 
 
 @dataclass(frozen=True)
