@@ -13,19 +13,23 @@ from contextlib import chdir
 from pathlib import Path
 from unittest.mock import patch
 
+from boneage.inference.bundle import Bundle
 from boneage.node import backup
-from boneage.node.console import review, users
+from boneage.node.console import blind, review, studies, users
 from boneage.node.console.visit import Visit
+from boneage.node.demo.images import demo_hand
 from boneage.node.export.folder import export
+from boneage.node.intake.admit import admit_trial
 from boneage.node.ledger import jobs
 from boneage.node.ledger.accounts import Role
+from boneage.node.ledger.worklist import Search
 from boneage.node.models import registry
 from boneage.node.watch.survey import Watch
 from boneage.node.work.worker import Worker
 from tests.support.bench import Bench
 from tests.support.bundles import BundleDouble, shifted
 from tests.support.double import Sees
-from tests.support.images import radiograph
+from tests.support.images import changed, radiograph, same_study, save
 from tests.support.pacs import ScriptedPacs
 
 RELEASES = Path(__file__).resolve().with_name("releases")
@@ -33,10 +37,15 @@ VERSION = tomllib.loads((RELEASES.parents[2] / "pyproject.toml").read_text())["p
 
 
 def image(state, **attributes):
-    return radiograph(PatientID=state, AccessionNumber=state, **attributes)
+    return radiograph(**{"PatientID": state, "AccessionNumber": state} | attributes)
+
+
+def correct(visit, row, **changes):
+    review.correct(visit, row.id, review.Correction(result_id=row.results[-1].id, **changes))
 
 
 def fill(bench):
+    """Each patient's ID says what became of them."""
     bench.worker = Worker(bench.node)
     visit = Visit(bench.node, "reader", Role.ADMINISTRATOR)
     users.add(visit, "reader", Role.ADMINISTRATOR, None)
@@ -44,9 +53,28 @@ def fill(bench):
     registry.shadow(visit, candidate.model_id)
     bench.worker.roster.follow()
 
-    corrected, *_ = bench.run(image("CORRECTED"), image("DELIVERED"), image("REFUSED", sees=Sees.HALF_A_HAND))
-    review.correct(visit, corrected.id, review.Correction(result_id=corrected.results[0].id, bone_age_months=111))
+    bench.run(image("BLIND"))
+    blind.read(visit, blind.draw(visit).ticket, 88)
+    corrected, accepted, refused, _, _ = bench.run(
+        image("CORRECTED", PatientName="MÜLLER^TEST"),
+        image("ACCEPTED"),
+        image("REFUSED AND READ", sees=Sees.HALF_A_HAND),
+        image("DELIVERED"),
+        image("REFUSED", sees=Sees.HALF_A_HAND),
+    )
+    correct(visit, corrected, bone_age_months=111, height_cm=140)
+    correct(visit, refused, bone_age_months=77)
+    review.accept(visit, accepted.id, review.Acceptance(result_id=accepted.results[0].id))
+    bench.run(*(image("FOLLOWED", StudyDate=f"{year}0301", PatientSize="1.3") for year in (2023, 2024, 2025)))
+    bench.run(first := image("RETAKEN"), radiograph(**same_study(first)))
+    bench.run(first := image("RESENT"), changed(first, PatientSex="M"))
+    bench.run(first := image("REPEATED"), changed(first, PatientName="ANOTHER^NAME"))
+    bench.run(first := image("MOVED FROM"), changed(first, PatientID="MOVED TO"))
     bench.run(image("IGNORED", Modality="CT"))
+    admit_trial(bench.node, save(image("TRIAL"), Path("trial.dcm")), "Upload")
+    (changing,) = bench.run(image("SEX CHANGING"))
+    studies.study(visit, corrected.id)
+    studies.page(visit, Search())
     export(visit, Path("export"), (), hold_back=0)
     Watch(bench.node).refresh()
 
@@ -55,20 +83,22 @@ def fill(bench):
     bench.receive(image("IN HAND"))
     with bench.node.ledger.writing() as session:
         jobs.claim(session, "a worker that has stopped", 1, 0)
-    bench.receive(image("WAITING"))
+    correct(visit, changing, sex="M")
+    bench.receive(demo_hand(PatientID="WAITING"))
 
 
-def impersonal(member):
-    return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
+def without_shipped_model(member):
+    """The repository holds that bundle already, and the test puts it back."""
+    shipped = f"models/{Bundle.open().model_id}" in member.name
+    return None if shipped else member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
 
 
 if __name__ == "__main__":
     os.umask(0o077)
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch), ScriptedPacs() as pacs:
-        first = shifted(Path("first"), "first", 0, hollow=True, source_hands=5)
-        bench = Bench(Path(), pacs, worker={"model": first.folder})
+        bench = Bench(Path(), pacs, console={"blind_share": 1})
         with bench, patch("boneage.node.work.engine.open_assessor", BundleDouble):
             fill(bench)
             backup.back_up(bench.node, Path("backup"))
         with tarfile.open(RELEASES / f"{VERSION}.tar.xz", "w:xz") as archive:
-            archive.add("backup", "boneage-data", filter=impersonal)
+            archive.add("backup", "boneage-data", filter=without_shipped_model)
