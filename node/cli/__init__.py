@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from boneage.node.errors import NodeError
-from boneage.node.lifetime import stop_with_supervisor
+from boneage.node.runtime.lifetime import stop_with_supervisor
 
 _FIRST = ("demo", "init", "check", "serve", "assess", "status", "show", "retry")
 

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING
 from boneage.inference.bulk import Finding
 from boneage.inference.radiograph import Radiograph
 from boneage.inference.refusal import Outcome, Reason, Refusal
-from boneage.node.reports.forms import Form, render
+from boneage.node.clinic.forms import Form
+from boneage.node.reports.forms import render
 
 if TYPE_CHECKING:
-    from boneage.node.reports.result import Result
+    from boneage.node.clinic.result import Result
 
 REPORT_MARK = ".boneage"
 """In the name of every report file, so that a second run over the folder does not assess the pictures."""
@@ -32,8 +33,8 @@ class Entry:
     @cached_property
     def result(self) -> "Result":
         """Composed only when asked for, since JSON lines start sooner without it."""
-        from boneage.node.reports.header import SourceHeader
-        from boneage.node.reports.result import Result
+        from boneage.node.clinic.header import SourceHeader
+        from boneage.node.clinic.result import Result
 
         source, radiograph = self.finding.reading.header, self.radiograph
         size = (radiograph.rows, radiograph.columns) if radiograph else (0, 0)

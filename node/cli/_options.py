@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from boneage.node.console.visit import Visit
-    from boneage.node.node import Node
+    from boneage.node.runtime.actor import Actor
+    from boneage.node.runtime.node import Node
     from boneage.node.settings import Settings
 
 DEFAULT_CONFIG = Path("boneage.toml")
@@ -33,18 +33,18 @@ def read_settings(config: Path | None) -> "Settings":
 
 
 def open_node(config: Path | None) -> "Node":
-    from boneage.node import logs
-    from boneage.node.node import Node
+    from boneage.node.runtime import logs
+    from boneage.node.runtime.node import Node
 
     settings = read_settings(config)
     logs.configure(settings.model_copy(update={"log_level": "warning"}))
     return Node.open(settings)
 
 
-def administer(config: Path | None) -> "Visit":
+def administer(config: Path | None) -> "Actor":
     """Whoever can open the ledger administers it."""
-    from boneage.node.console.visit import Visit
     from boneage.node.ledger.accounts import Role
+    from boneage.node.runtime.actor import Actor
 
     account = os.environ.get("SUDO_USER") or f"uid {os.getuid()}"
-    return Visit(open_node(config), "(command line)", Role.ADMINISTRATOR, account)
+    return Actor(open_node(config), "(command line)", Role.ADMINISTRATOR, account)

@@ -10,7 +10,7 @@ import typer
 from boneage.node.cli._options import read_settings
 
 if TYPE_CHECKING:
-    from boneage.node.node import Node
+    from boneage.node.runtime.node import Node
 
 HealthPort = Annotated[int | None, typer.Option(help="Serve /health and /metrics on this port.", min=1, max=65535)]
 HealthHost = Annotated[str, typer.Option(help="The address for --health-port.")]
@@ -20,10 +20,10 @@ _PATIENCE_SECONDS = 30
 
 def start(role: str, config: Path | None, health_host: str, health_port: int | None) -> "Node":
     from boneage.inference.memory import reuse_image_buffers
-    from boneage.node import logs
-    from boneage.node.heartbeat import Role
     from boneage.node.ledger.database import LedgerUnreachableError
-    from boneage.node.node import Node
+    from boneage.node.runtime import logs
+    from boneage.node.runtime.heartbeat import Role
+    from boneage.node.runtime.node import Node
 
     reuse_image_buffers()
     settings = read_settings(config)
@@ -39,7 +39,7 @@ def start(role: str, config: Path | None, health_host: str, health_port: int | N
             logging.getLogger(__name__).warning("%s", logs.describe(error))
             time.sleep(1)
     if health_port:
-        from boneage.node.probes import serve_probes
+        from boneage.node.runtime.health_server import serve_probes
 
         serve_probes(node, Role(role), health_host, health_port)
     return node

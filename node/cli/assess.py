@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from boneage.node.clinic.forms import DEFAULT_FORMS, Form
 from boneage.node.errors import NodeError
-from boneage.node.reports.forms import DEFAULT_FORMS, Form
 
 if TYPE_CHECKING:
     from boneage.node.cli._assess_output import Writer

@@ -11,8 +11,8 @@ from boneage.node.cli._options import Config, read_settings
 from boneage.node.errors import NodeError
 
 if TYPE_CHECKING:
-    from boneage.node.backfill.run import Request
-    from boneage.node.node import Node
+    from boneage.node.admin.backfill.run import Request
+    from boneage.node.runtime.node import Node
 
 _DATES = ["%Y-%m-%d", "%Y%m%d"]
 
@@ -42,10 +42,10 @@ def backfill(
     """Assess past studies from the PACS, behind live work. Run it again to resume."""
     from pydantic import TypeAdapter, ValidationError
 
-    from boneage.node import logs
-    from boneage.node.backfill.archive import choose_source
-    from boneage.node.backfill.run import Request
-    from boneage.node.node import Node
+    from boneage.node.admin.backfill.archive import choose_source
+    from boneage.node.admin.backfill.run import Request
+    from boneage.node.runtime import logs
+    from boneage.node.runtime.node import Node
     from boneage.node.settings import AeTitle
 
     settings = read_settings(config)
@@ -76,8 +76,8 @@ def _run(node: "Node", request: "Request", csv: Path) -> None:
     from rich.console import Console
     from rich.progress import Progress
 
-    from boneage.node.backfill.run import Backfill, Visit
-    from boneage.node.backfill.sheet import write_sheet
+    from boneage.node.admin.backfill.run import Backfill, Visit
+    from boneage.node.admin.backfill.sheet import write_sheet
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)

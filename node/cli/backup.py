@@ -10,13 +10,13 @@ from boneage.node.cli._options import Config, administer
 
 def backup(out: Annotated[Path, typer.Argument(help="A new folder.")], config: Config = None) -> None:
     """Copy the ledger, the kept images and the models, as of one moment. The node may be running."""
-    from boneage.node.backup import back_up
+    from boneage.node.admin.backup import back_up
 
-    visit = administer(config)
-    contents = back_up(visit.node, out)
+    actor = administer(config)
+    contents = back_up(actor.node, out)
     print(f"Backed up to {out}. {contents}\nIt holds patient data, and not the configuration.")
-    with visit.node.ledger.writing() as session:
-        visit.did(session, "backed up", detail=str(out))
+    with actor.node.ledger.writing() as session:
+        actor.did(session, "backed up", detail=str(out))
     if contents.lost:
         typer.echo(f"{contents.lost} files that the ledger names are not in the spool. Check data_dir.", err=True)
         raise typer.Exit(1)

@@ -7,8 +7,8 @@ from boneage.node.cli._options import Config, config_path, read_settings
 
 def check(config: Config = None) -> None:
     """Test the configuration, database, broker, disk, decoders, engine and destinations, and say how to fix a fault."""
-    from boneage.node import logs
-    from boneage.node.checks.installation import Check, State, run_checks
+    from boneage.node.admin.checks.installation import Check, State, run_checks
+    from boneage.node.runtime import logs
 
     settings = read_settings(config)
     logs.configure(settings.model_copy(update={"log_level": "error"}), "check")

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from boneage.node.lifetime import termination
+from boneage.node.runtime.lifetime import termination
 
 
 def demo(
@@ -25,8 +25,8 @@ def demo(
 
     from boneage.inference.radiograph import Sex
     from boneage.inference.reading import find_images
-    from boneage.node.demo.images import HAND_LABEL, demo_hand
-    from boneage.node.demo.tour import tour
+    from boneage.node.admin.demo.images import HAND_LABEL, demo_hand
+    from boneage.node.admin.demo.tour import tour
 
     os.umask(0o077)
     for variable in list(os.environ):  # a real node's settings would send the demo to a real PACS

@@ -21,11 +21,11 @@ def export(
     config: Config = None,
 ) -> None:
     """Write the kept hands and readers' own ages as a de-identified folder, for `boneage-train adapt`."""
-    from boneage.node.export import folder
     from boneage.node.models import registry
+    from boneage.node.models.export import folder
 
-    visit = administer(config)
-    done = folder.export(visit, out, scanner or (), hold_back)
+    actor = administer(config)
+    done = folder.export(actor, out, scanner or (), hold_back)
     print(f"Wrote {done.images} hands to {out}, with {done.ages} readers' ages of {done.children_with_ages} children.")
     for (pseudonym, name), count in done.sites.most_common():
         print(f"  {count} from {plain(name)}, as {pseudonym}")
@@ -38,4 +38,4 @@ def export(
         print(f"Left out {done.unreadable} whose files are gone or damaged.")
     print("Lettering that touches a hand is not removed: look through the images before they leave the hospital.")
     command = ["boneage-train", "adapt", out, "--labels", out / folder.LABELS, "--out", "adapted"]
-    print("Next:", shlex.join(map(str, [*command, "--model", registry.live_bundle(visit.node).folder])))
+    print("Next:", shlex.join(map(str, [*command, "--model", registry.live_bundle(actor.node).folder])))

@@ -2,7 +2,7 @@
 
 from boneage.node.cli._options import Config
 from boneage.node.cli._service import HealthHost, HealthPort, start
-from boneage.node.lifetime import termination
+from boneage.node.runtime.lifetime import termination
 
 
 def listener(config: Config = None, health_port: HealthPort = None, health_host: HealthHost = "127.0.0.1") -> None:

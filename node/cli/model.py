@@ -15,7 +15,7 @@ from boneage.node.errors import NodeError
 
 if TYPE_CHECKING:
     from boneage.node.models.comparison import Comparison
-    from boneage.node.node import Node
+    from boneage.node.runtime.node import Node
 
 app = typer.Typer(no_args_is_help=True, help="List, add, shadow, compare, promote and roll back models.")
 
@@ -26,9 +26,9 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 @app.command("list")
 def list_models(as_json: AsJson = False, config: Config = None) -> None:
     """List the node's models, and say which each worker runs."""
-    from boneage.node import monitoring
     from boneage.node.ledger import models
     from boneage.node.models import registry
+    from boneage.node.runtime import monitoring
 
     node = administer(config).node
     with node.ledger.reading() as session:
@@ -57,11 +57,11 @@ def add(
     from boneage.node.models import registry, store
     from boneage.node.work import engine
 
-    visit = administer(config)
+    actor = administer(config)
     opened = store.checked(bundle)
-    engine.open_assessor(visit.node, opened)
-    registry.add(visit, opened)
-    if registry.live_bundle(visit.node).model_id == opened.model_id:
+    engine.open_assessor(actor.node, opened)
+    registry.add(actor, opened)
+    if registry.live_bundle(actor.node).model_id == opened.model_id:
         print(f"{opened.model_id} is the live model.")
     else:
         print(f"Added {opened.model_id}. Next: boneage model shadow {opened.model_id}")
@@ -78,12 +78,12 @@ def shadow(
 
     if (model is None) != stop:
         raise NodeError("Give either a model or --stop.")
-    visit = administer(config)
+    actor = administer(config)
     if model is None:
-        print(f"{registry.stop_shadow(visit)} no longer shadows.")
+        print(f"{registry.stop_shadow(actor)} no longer shadows.")
         return
-    model_id = registry.find(visit.node, model)
-    backlog = registry.shadow(visit, model_id)
+    model_id = registry.find(actor.node, model)
+    backlog = registry.shadow(actor, model_id)
     print(f"{model_id} shadows every new image, and {backlog} that are kept. Next: boneage model compare {model_id}")
 
 
@@ -109,14 +109,14 @@ def promote(
     """Show old against new, then make the model live on every worker. Exits 1 if the evidence is against it."""
     from boneage.node.models import registry
 
-    visit = administer(config)
-    comparison = _compare(visit.node, model)
+    actor = administer(config)
+    comparison = _compare(actor.node, model)
     _print(comparison)
     if override or not comparison.objections:
-        _prove(visit.node, comparison.new)
+        _prove(actor.node, comparison.new)
         if sys.stdin.isatty() and not yes:
             typer.confirm(f"Report with {comparison.new} from now on?", abort=True)
-    registry.promote(visit, comparison, override)
+    registry.promote(actor, comparison, override)
     print(f"{comparison.new} is live. To undo this: boneage model rollback")
 
 
@@ -125,10 +125,10 @@ def rollback(config: Config = None) -> None:
     """Return every worker to the model that was live before the last promotion. Issued reports stay as they are."""
     from boneage.node.models import registry
 
-    visit = administer(config)
-    change = registry.previous(visit.node)
-    _prove(visit.node, change.new)
-    registry.roll_back(visit, change)
+    actor = administer(config)
+    change = registry.previous(actor.node)
+    _prove(actor.node, change.new)
+    registry.roll_back(actor, change)
     print(f"{change.new} is live again, in place of {change.old}.")
 
 

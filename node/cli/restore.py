@@ -12,9 +12,9 @@ def restore(
     backup: Annotated[Path, typer.Argument(help="A folder that `boneage backup` wrote.")], config: Config = None
 ) -> None:
     """Fill a new, stopped node from a backup. Once it is started, the work that was pending completes."""
-    from boneage.node import backup as backups
+    from boneage.node.admin import backup as backups
 
-    visit = administer(config)
-    print(f"Restored. {backups.restore(visit.node, backup)}\nStart the node.")
-    with visit.node.ledger.writing() as session:
-        visit.did(session, "restored", detail=str(backup))
+    actor = administer(config)
+    print(f"Restored. {backups.restore(actor.node, backup)}\nStart the node.")
+    with actor.node.ledger.writing() as session:
+        actor.did(session, "restored", detail=str(backup))

@@ -18,10 +18,10 @@ def retry(
     ] = False,
 ) -> None:
     """Try failed deliveries now. Given a study, also look again at its ignored images, under today's triage."""
-    from boneage.node import monitoring
     from boneage.node.ledger import deliveries, jobs
     from boneage.node.ledger.search import find_images
     from boneage.node.ledger.tables import JobState
+    from boneage.node.runtime import monitoring
 
     if (again and key is None) or (give_up and key is None and to is None) or (again and give_up):
         raise NodeError("--again needs a study, --give-up needs a study or --to, and they exclude each other.")
@@ -44,6 +44,6 @@ def retry(
         due = sum(deliveries.retry(session, image_id, to) for image_id in image_ids)
         due += sum(deliveries.repeat(session, image.id, to) for image in images if again)
         requeued = sum(jobs.reconsider(session, image) for image in images if to is None)
-    node.bell.wake_senders()
-    node.bell.wake_workers()
+    node.notifier.wake_senders()
+    node.notifier.wake_workers()
     print(f"Deliveries due now: {due}" + (f"\nImages queued again: {requeued}" if requeued else ""))

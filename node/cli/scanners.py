@@ -20,20 +20,20 @@ def scanners(
     config: Config = None,
 ) -> None:
     """Show each scanner's distance from the training data, drift, refusals and disagreement with readers."""
-    from boneage.node.ledger import scanner_watches
+    from boneage.node.ledger import drift
     from boneage.node.ledger.scanners import matching
-    from boneage.node.watch import survey
+    from boneage.node.models.drift import monitor
 
-    visit = administer(config)
-    survey.Watch(visit.node).refresh()
+    actor = administer(config)
+    monitor.DriftMonitor(actor.node).refresh()
     if accept is not None:
-        with visit.node.ledger.reading() as session:
+        with actor.node.ledger.reading() as session:
             (name,) = matching(session, [accept])
-        survey.accept(visit, name)
-        survey.Watch(visit.node).refresh()
+        monitor.accept(actor, name)
+        monitor.DriftMonitor(actor.node).refresh()
         print(f"The present look of {plain(name)} is now its normal one.", file=sys.stderr)
-    with visit.node.ledger.reading() as session:
-        found = scanner_watches.findings(session)
+    with actor.node.ledger.reading() as session:
+        found = drift.findings(session)
     if as_json:
         print(json.dumps([each.model_dump(mode="json") for each in found]))
         return

@@ -9,8 +9,8 @@ from boneage.node.cli._options import Config, open_node
 from boneage.node.cli._text import moment, plain, span
 
 if TYPE_CHECKING:
-    from boneage.node.monitoring import Backlog, Status
-    from boneage.node.node import Node
+    from boneage.node.runtime.monitoring import Backlog, Status
+    from boneage.node.runtime.node import Node
 
 
 def status(
@@ -19,9 +19,9 @@ def status(
     dismiss: Annotated[int | None, typer.Option(metavar="NOTICE", help="Mark a notice as dealt with.")] = None,
 ) -> None:
     """Show what runs, what waits and what is undelivered. Exits 1 unless the node is healthy."""
-    from boneage.node import monitoring
     from boneage.node.errors import NodeError
     from boneage.node.ledger import notices
+    from boneage.node.runtime import monitoring
 
     node = open_node(config)
     if dismiss is not None:

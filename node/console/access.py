@@ -9,10 +9,10 @@ from starlette.datastructures import FormData
 
 from boneage.node.console import credentials
 from boneage.node.console.errors import ForbiddenError, NotLoggedInError
-from boneage.node.console.visit import Visit
 from boneage.node.ledger.accounts import CredentialKind
 from boneage.node.ledger.worklist import LARGEST_ID
-from boneage.node.node import Node
+from boneage.node.runtime.actor import Actor
+from boneage.node.runtime.node import Node
 
 SESSION_COOKIE, LOGIN_COOKIE = "boneage-session", "boneage-login"
 
@@ -62,29 +62,29 @@ def _cookie_name(request: Request, name: str) -> str:
     return f"__Host-{name}" if request.url.scheme == "https" else name
 
 
-def _visit(request: Request, secret: str, kind: CredentialKind) -> Visit:
+def _visit(request: Request, secret: str, kind: CredentialKind) -> Actor:
     node = node_of(request)
     user = credentials.holder(node.ledger, secret, kind) if secret else None
     if user is None:
         raise NotLoggedInError("Send a valid token, as `Authorization: Bearer TOKEN`.")
-    request.state.visit = visit = Visit(node, user.name, user.role, address_of(request))
-    return visit
+    request.state.actor = actor = Actor(node, user.name, user.role, address_of(request))
+    return actor
 
 
-def _person(request: Request) -> Visit:
+def _person(request: Request) -> Actor:
     return _visit(request, cookie(request, SESSION_COOKIE), CredentialKind.SESSION)
 
 
-async def _poster(request: Request, visit: Annotated[Visit, Depends(_person)]) -> Visit:
+async def _poster(request: Request, actor: Annotated[Actor, Depends(_person)]) -> Actor:
     if request.method == "POST":  # only now, so that a stranger's upload is never read
         await genuine_form(request, SESSION_COOKIE)
-    return visit
+    return actor
 
 
-def _program(request: Request, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]) -> Visit:
+def _program(request: Request, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]) -> Actor:
     return _visit(request, bearer.credentials if bearer else "", CredentialKind.TOKEN)
 
 
-Person = Annotated[Visit, Depends(_poster)]
-Program = Annotated[Visit, Depends(_program)]
+Person = Annotated[Actor, Depends(_poster)]
+Program = Annotated[Actor, Depends(_program)]
 RowId = Annotated[int, Path(ge=1, le=LARGEST_ID)]

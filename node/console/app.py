@@ -14,13 +14,14 @@ from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from boneage.node import logs, monitoring
 from boneage.node.console import api
 from boneage.node.console.errors import ConsoleError, NotLoggedInError, explain
 from boneage.node.console.pages import account, administration, blind, login, scanners, studies, trial
 from boneage.node.console.pages.rendering import render
 from boneage.node.ledger import OUTAGES
-from boneage.node.node import Node
+from boneage.node.runtime import logs, monitoring
+from boneage.node.runtime.metrics import exposition
+from boneage.node.runtime.node import Node
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +64,7 @@ def create_app(node: Node) -> FastAPI:
 
     @app.get("/metrics", include_in_schema=False)
     def metrics() -> Response:
-        content, content_type = monitoring.metrics(node)
+        content, content_type = exposition(node)
         return Response(content, media_type=content_type)
 
     return app

@@ -8,7 +8,6 @@ from sqlalchemy.orm import Session, aliased
 
 from boneage.inference.refusal import Outcome
 from boneage.node.console.errors import ForbiddenError, NotFoundError
-from boneage.node.console.visit import Visit
 from boneage.node.ledger import results
 from boneage.node.ledger.audit import AuditRow
 from boneage.node.ledger.clock import now
@@ -16,6 +15,7 @@ from boneage.node.ledger.database import lock
 from boneage.node.ledger.readings import BlindDrawRow, ReadingKind, ReadingRow
 from boneage.node.ledger.tables import ImageRow, ResultRow, Standing
 from boneage.node.ledger.worklist import of_same_child
+from boneage.node.runtime.actor import Actor
 
 NEWEST_IMAGES = 2000
 _KNUTH, _RANGE = 2654435761, 2**32
@@ -45,39 +45,39 @@ def must_not_be_hidden(session: Session, reader: str, image_id: int) -> None:
         raise ForbiddenError("You have this child's hand open for blind reading. Read it, or pass it over, first.")
 
 
-def in_hand(visit: Visit) -> Hand | None:
-    with visit.node.ledger.reading() as session:
-        draw = _open_draw(session, visit.name)
+def in_hand(actor: Actor) -> Hand | None:
+    with actor.node.ledger.reading() as session:
+        draw = _open_draw(session, actor.name)
         return _hand(session, draw) if draw else None
 
 
-def waiting(visit: Visit) -> int:
-    with visit.node.ledger.reading() as session:
-        return session.execute(select(func.count()).select_from(_sample(visit).subquery())).scalar_one()
+def waiting(actor: Actor) -> int:
+    with actor.node.ledger.reading() as session:
+        return session.execute(select(func.count()).select_from(_sample(actor).subquery())).scalar_one()
 
 
-def draw(visit: Visit) -> Hand | None:
+def draw(actor: Actor) -> Hand | None:
     """The reader's open hand, or else a new one, if any is left."""
-    with visit.node.ledger.reading() as session:
-        picked = session.execute(_sample(visit).order_by(func.random()).limit(1)).first()
-    with visit.node.ledger.writing() as session:
-        lock(session, f"blind {visit.name}")
-        drawn = _open_draw(session, visit.name)
-        if drawn is None and picked and not session.get(BlindDrawRow, (visit.name, picked[0])):
-            drawn = BlindDrawRow(reader=visit.name, image_id=picked[0], result_id=picked[1])
+    with actor.node.ledger.reading() as session:
+        picked = session.execute(_sample(actor).order_by(func.random()).limit(1)).first()
+    with actor.node.ledger.writing() as session:
+        lock(session, f"blind {actor.name}")
+        drawn = _open_draw(session, actor.name)
+        if drawn is None and picked and not session.get(BlindDrawRow, (actor.name, picked[0])):
+            drawn = BlindDrawRow(reader=actor.name, image_id=picked[0], result_id=picked[1])
             drawn.ticket = secrets.token_hex(12)
             session.add(drawn)
-            visit.did(session, "drew blind", drawn.image_id)
+            actor.did(session, "drew blind", drawn.image_id)
         return _hand(session, drawn) if drawn else None
 
 
-def read(visit: Visit, ticket: str, months: float) -> Comparison:
+def read(actor: Actor, ticket: str, months: float) -> Comparison:
     """The age is kept as evidence about the model. No report changes."""
-    with visit.node.ledger.writing() as session:
-        drawn = _close(session, visit, ticket)
-        reading = {"image_id": drawn.image_id, "result_id": drawn.result_id, "reader": visit.name, "months": months}
+    with actor.node.ledger.writing() as session:
+        drawn = _close(session, actor, ticket)
+        reading = {"image_id": drawn.image_id, "result_id": drawn.result_id, "reader": actor.name, "months": months}
         session.add(ReadingRow(kind=ReadingKind.BLIND, **reading))
-        visit.did(session, "read blind", drawn.image_id, f"{months:g} months")
+        actor.did(session, "read blind", drawn.image_id, f"{months:g} months")
         assessment = results.load(session.get_one(ResultRow, drawn.result_id)).assessment
     assert assessment is not None
     return Comparison(
@@ -85,9 +85,9 @@ def read(visit: Visit, ticket: str, months: float) -> Comparison:
     )
 
 
-def pass_over(visit: Visit, ticket: str) -> None:
-    with visit.node.ledger.writing() as session:
-        visit.did(session, "passed over blind", _close(session, visit, ticket).image_id)
+def pass_over(actor: Actor, ticket: str) -> None:
+    with actor.node.ledger.writing() as session:
+        actor.did(session, "passed over blind", _close(session, actor, ticket).image_id)
 
 
 def held(session: Session, reader: str, ticket: str) -> BlindDrawRow:
@@ -97,9 +97,9 @@ def held(session: Session, reader: str, ticket: str) -> BlindDrawRow:
     return drawn
 
 
-def _close(session: Session, visit: Visit, ticket: str) -> BlindDrawRow:
-    lock(session, f"blind {visit.name}")
-    drawn = held(session, visit.name, ticket)
+def _close(session: Session, actor: Actor, ticket: str) -> BlindDrawRow:
+    lock(session, f"blind {actor.name}")
+    drawn = held(session, actor.name, ticket)
     drawn.closed_at = now()
     return drawn
 
@@ -113,16 +113,16 @@ def _hand(session: Session, drawn: BlindDrawRow) -> Hand:
     return Hand(ticket=drawn.ticket, sex=str(result.sex), scale=str(result.scale))
 
 
-def _sample(visit: Visit) -> Select[int, int]:
+def _sample(actor: Actor) -> Select[int, int]:
     """A hash of the image's number decides, so that neither the result nor a reader's doubt of it has a say."""
     assessed = select(ImageRow.id).where(ImageRow.outcome == Outcome.ASSESSED)
     newest = assessed.order_by(ImageRow.id.desc()).limit(NEWEST_IMAGES).subquery()
     chosen = select(newest.c.id).where(
-        newest.c.id * _KNUTH % _RANGE < int(visit.node.settings.console.blind_share * _RANGE)
+        newest.c.id * _KNUTH % _RANGE < int(actor.node.settings.console.blind_share * _RANGE)
     )
     other = aliased(ImageRow)
     # The empty suffix steers SQLite to the image's few entries, and away from the reader's many.
-    opened = select(AuditRow.id).where(AuditRow.image_id == other.id, AuditRow.actor + "" == visit.name).exists()
+    opened = select(AuditRow.id).where(AuditRow.image_id == other.id, AuditRow.actor + "" == actor.name).exists()
     return (
         select(ImageRow.id, ResultRow.id)
         .join(ResultRow)

@@ -5,6 +5,7 @@ from http import HTTPStatus
 from typing import Any
 
 from boneage.node.errors import NodeError
+from boneage.node.runtime.actor import Actor
 
 
 class ConsoleError(NodeError):
@@ -29,6 +30,11 @@ class ConflictError(ConsoleError):
 
 class ThrottledError(ConsoleError):
     status = HTTPStatus.TOO_MANY_REQUESTS
+
+
+def must_administer(actor: Actor) -> None:
+    if not actor.administrator:
+        raise ForbiddenError("Only an administrator can do this.")
 
 
 def explain(faults: Iterable[Mapping[str, Any]]) -> str:

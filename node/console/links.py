@@ -3,7 +3,7 @@
 from boneage.node.console import credentials, logins
 from boneage.node.console.errors import ConsoleError
 from boneage.node.ledger.accounts import CredentialKind, Role, UserRow
-from boneage.node.node import Node
+from boneage.node.runtime.node import Node
 from boneage.node.settings import ConsoleSettings
 
 _DEMO_USER = "demo"

@@ -5,12 +5,12 @@ from sqlalchemy.orm import Session
 
 from boneage.node.console import credentials, passwords, users
 from boneage.node.console.errors import ConsoleError, ThrottledError
-from boneage.node.console.visit import Visit
 from boneage.node.ledger import audit
 from boneage.node.ledger.accounts import CredentialKind, LoginAttemptRow, UserRow
 from boneage.node.ledger.clock import now
 from boneage.node.ledger.database import lock
-from boneage.node.node import Node
+from boneage.node.runtime.actor import Actor
+from boneage.node.runtime.node import Node
 
 THROTTLE_MINUTES = 15
 # The tight limit is on the pair, so that guesses from one machine do not lock a reader out of every other.
@@ -31,20 +31,20 @@ def open_session(session: Session, name: str, address: str, detail: str = "") ->
     return credentials.issue(session, name, CredentialKind.SESSION, credentials.SESSION_SECONDS)
 
 
-def log_out(visit: Visit, secret: str) -> None:
-    with visit.node.ledger.writing() as session:
+def log_out(actor: Actor, secret: str) -> None:
+    with actor.node.ledger.writing() as session:
         credentials.spend(session, secret)
-        visit.did(session, "logged out")
+        actor.did(session, "logged out")
 
 
-def change_password(visit: Visit, old: str, new: str) -> str:
+def change_password(actor: Actor, old: str, new: str) -> str:
     """Ends every session, and returns a new one's secret."""
-    password_hash = passwords.hash_new(new, visit.name)
-    if _proven(visit.node, visit.name, old, visit.address) is None:
+    password_hash = passwords.hash_new(new, actor.name)
+    if _proven(actor.node, actor.name, old, actor.address) is None:
         raise ConsoleError("The present password is wrong.")
-    with visit.node.ledger.writing() as session:
-        users.store_password(visit, session, visit.name, password_hash)
-        return open_session(session, visit.name, visit.address)
+    with actor.node.ledger.writing() as session:
+        users.store_password(actor, session, actor.name, password_hash)
+        return open_session(session, actor.name, actor.address)
 
 
 def anybody_can(node: Node) -> bool:

@@ -5,16 +5,16 @@ from datetime import datetime
 from pydantic import BaseModel, Field
 from sqlalchemy import select
 
-from boneage.node import monitoring
-from boneage.node.console.errors import NotFoundError
+from boneage.node.console.errors import NotFoundError, must_administer
 from boneage.node.console.studies import moment
-from boneage.node.console.visit import Visit
+from boneage.node.ledger import drift, scanners
 from boneage.node.ledger import notices as stored_notices
-from boneage.node.ledger import scanner_watches, scanners
-from boneage.node.ledger.scanner_watches import Findings
+from boneage.node.ledger.drift import Findings
 from boneage.node.ledger.scanners import ScannerFigures
 from boneage.node.ledger.tables import IS_PENDING, DeliveryRow, NoticeRow
-from boneage.node.monitoring import Backlog
+from boneage.node.runtime import monitoring
+from boneage.node.runtime.actor import Actor
+from boneage.node.runtime.monitoring import Backlog
 
 _NOTICES_SHOWN = 20
 
@@ -48,11 +48,11 @@ class Notice(BaseModel):
     message: str
 
 
-def overview(visit: Visit) -> Overview:
-    status = monitoring.status(visit.node)
-    health = monitoring.judge(visit.node, status)
+def overview(actor: Actor) -> Overview:
+    status = monitoring.status(actor.node)
+    health = monitoring.judge(actor.node, status)
     errors = select(DeliveryRow.last_error).where(IS_PENDING, DeliveryRow.last_error.is_not(None)).limit(1)
-    with visit.node.ledger.reading() as session:
+    with actor.node.ledger.reading() as session:
         return Overview(
             problems=health.problems,
             warnings=health.warnings,
@@ -68,28 +68,28 @@ def overview(visit: Visit) -> Overview:
                 for name, owed in status.undelivered.items()
             ],
             scanners=scanners.figures(session),
-            watch=scanner_watches.findings(session),
+            watch=drift.findings(session),
         )
 
 
-def scanner_names(visit: Visit) -> list[str]:
-    with visit.node.ledger.reading() as session:
+def scanner_names(actor: Actor) -> list[str]:
+    with actor.node.ledger.reading() as session:
         return scanners.names(session)
 
 
-def notices(visit: Visit) -> list[Notice]:
+def notices(actor: Actor) -> list[Notice]:
     """The oldest that are still open. Readers have none."""
-    if not visit.administrator:
+    if not actor.administrator:
         return []
-    with visit.node.ledger.reading() as session:
+    with actor.node.ledger.reading() as session:
         rows = stored_notices.undismissed(session)[:_NOTICES_SHOWN]
     return [Notice(id=row.id, at=moment(row.created_at), study_id=row.image_id, message=row.message) for row in rows]
 
 
-def dismiss(visit: Visit, notice_id: int) -> None:
-    visit.must_administer()
-    with visit.node.ledger.writing() as session:
+def dismiss(actor: Actor, notice_id: int) -> None:
+    must_administer(actor)
+    with actor.node.ledger.writing() as session:
         if not stored_notices.dismiss(session, notice_id):
             raise NotFoundError("There is no such notice, or it has been dealt with.")
         notice = session.get_one(NoticeRow, notice_id)
-        visit.did(session, "dismissed notice", notice.image_id, notice.message)
+        actor.did(session, "dismissed notice", notice.image_id, notice.message)

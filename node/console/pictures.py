@@ -6,71 +6,71 @@ from PIL.Image import Image
 
 from boneage.inference.radiograph import Radiograph
 from boneage.inference.reading import read_radiograph
+from boneage.node.clinic.result import Result
 from boneage.node.console import blind, studies
 from boneage.node.console.errors import NotFoundError
-from boneage.node.console.visit import Visit
 from boneage.node.ledger import results
 from boneage.node.ledger.tables import ImageRow, ResultRow
 from boneage.node.reports import hand, picture
-from boneage.node.reports.result import Result
+from boneage.node.runtime.actor import Actor
 
 _READING_SIZE = (1200, 1600)
 
 
-def report_picture(visit: Visit, image_id: int) -> bytes:
-    image, result = _shown(visit, image_id, "viewed")
-    return _png(picture.draw(result, _radiograph(visit, image)))
+def report_picture(actor: Actor, image_id: int) -> bytes:
+    image, result = _shown(actor, image_id, "viewed")
+    return _png(picture.draw(result, _radiograph(actor, image)))
 
 
-def report_pdf(visit: Visit, image_id: int) -> bytes:
+def report_pdf(actor: Actor, image_id: int) -> bytes:
     from boneage.node.reports import pdf
 
-    image, result = _shown(visit, image_id, "downloaded PDF", must_stand=True)
-    return pdf.write(result, _radiograph(visit, image))
+    image, result = _shown(actor, image_id, "downloaded PDF", must_stand=True)
+    return pdf.write(result, _radiograph(actor, image))
 
 
-def radiograph(visit: Visit, image_id: int) -> bytes:
+def radiograph(actor: Actor, image_id: int) -> bytes:
     """The whole plate, as it was sent."""
-    with visit.node.ledger.reading() as session:
+    with actor.node.ledger.reading() as session:
         image = studies.existing(session, image_id)
-    visit.saw("viewed", image_id)
-    return _png(hand.upright(_kept(visit, image), None, _READING_SIZE))
+    actor.saw("viewed", image_id)
+    return _png(hand.upright(_kept(actor, image), None, _READING_SIZE))
 
 
-def blind_hand(visit: Visit, ticket: str) -> bytes:
+def blind_hand(actor: Actor, ticket: str) -> bytes:
     """Cut to the hand, since a plate may have a name or a birth date burned into it."""
-    with visit.node.ledger.reading() as session:
-        drawn = blind.held(session, visit.name, ticket)
+    with actor.node.ledger.reading() as session:
+        drawn = blind.held(session, actor.name, ticket)
         assessment = results.load(session.get_one(ResultRow, drawn.result_id)).assessment
     assert assessment is not None
-    return _png(hand.upright(_kept(visit, drawn.image), assessment.regions, _READING_SIZE))
+    return _png(hand.upright(_kept(actor, drawn.image), assessment.regions, _READING_SIZE))
 
 
-def _shown(visit: Visit, image_id: int, action: str, must_stand: bool = False) -> tuple[ImageRow, Result]:
-    with visit.node.ledger.reading() as session:
+def _shown(actor: Actor, image_id: int, action: str, must_stand: bool = False) -> tuple[ImageRow, Result]:
+    with actor.node.ledger.reading() as session:
         image = studies.existing(session, image_id)
-        blind.must_not_be_hidden(session, visit.name, image_id)
+        blind.must_not_be_hidden(session, actor.name, image_id)
         if not image.results:
             raise NotFoundError("This image has no report.")
         if must_stand and image.results[-1].standing not in results.STANDING:
             raise NotFoundError("This report no longer stands, and a copy on paper would not say so.")
         result = results.load(image.results[-1])
-    visit.saw(action, image_id)
+    actor.saw(action, image_id)
     return image, result
 
 
-def _radiograph(visit: Visit, image: ImageRow) -> Radiograph | None:
+def _radiograph(actor: Actor, image: ImageRow) -> Radiograph | None:
     if image.spool_name is None:
         return None
     try:
-        found = read_radiograph(visit.node.spool.path(image.spool_name), policy=None)
+        found = read_radiograph(actor.node.spool.path(image.spool_name), policy=None)
     except FileNotFoundError:  # retention came between
         return None
     return found if isinstance(found, Radiograph) else None
 
 
-def _kept(visit: Visit, image: ImageRow) -> Radiograph:
-    if (found := _radiograph(visit, image)) is None:
+def _kept(actor: Actor, image: ImageRow) -> Radiograph:
+    if (found := _radiograph(actor, image)) is None:
         raise NotFoundError("The image is no longer kept, or cannot be decoded. See the original in the PACS.")
     return found
 

@@ -10,15 +10,15 @@ from sqlalchemy.orm import Session
 from boneage.inference.assessment import Scale
 from boneage.inference.growth.adult_height import PLAUSIBLE_HEIGHT_CM
 from boneage.inference.radiograph import Sex
+from boneage.node.clinic.amendment import OLDEST_MONTHS, Amendment, AmendmentError
+from boneage.node.clinic.result import Result
 from boneage.node.console import blind, studies
 from boneage.node.console.errors import ConflictError, ConsoleError
-from boneage.node.console.visit import Visit
 from boneage.node.ledger import deliveries, results
 from boneage.node.ledger.readings import ReadingKind, ReadingRow
 from boneage.node.ledger.tables import ResultRow, Standing
 from boneage.node.ledger.worklist import Day
-from boneage.node.reports.amendment import OLDEST_MONTHS, Amendment, AmendmentError
-from boneage.node.reports.result import Result
+from boneage.node.runtime.actor import Actor
 from boneage.node.work import corrections
 
 Months = Annotated[float, Field(ge=0, le=OLDEST_MONTHS, allow_inf_nan=False, strict=True)]
@@ -40,9 +40,9 @@ class Correction(Acceptance):
     height_cm: float | None = Field(None, ge=PLAUSIBLE_HEIGHT_CM[0], le=PLAUSIBLE_HEIGHT_CM[1])
 
 
-def accept(visit: Visit, image_id: int, acceptance: Acceptance) -> None:
-    with visit.node.ledger.writing() as session:
-        row = _seen(session, visit, image_id, acceptance.result_id)
+def accept(actor: Actor, image_id: int, acceptance: Acceptance) -> None:
+    with actor.node.ledger.writing() as session:
+        row = _seen(session, actor, image_id, acceptance.result_id)
         if row.standing is Standing.TRIAL:
             raise ConflictError("A trial is no study, so there is nothing to accept.")
         if row.bone_age_months is None:
@@ -50,56 +50,56 @@ def accept(visit: Visit, image_id: int, acceptance: Acceptance) -> None:
         again = exists().where(
             ReadingRow.image_id == image_id,
             ReadingRow.months == row.bone_age_months,
-            ReadingRow.reader == visit.name,
+            ReadingRow.reader == actor.name,
             ReadingRow.kind == ReadingKind.ACCEPTED,
         )
         if not session.scalar(select(again)):
-            _keep_reading(session, visit, row, ReadingKind.ACCEPTED, row.bone_age_months)
-            visit.did(session, "accepted", image_id, f"{row.bone_age_months:g} months")
+            _keep_reading(session, actor, row, ReadingKind.ACCEPTED, row.bone_age_months)
+            actor.did(session, "accepted", image_id, f"{row.bone_age_months:g} months")
 
 
-def correct(visit: Visit, image_id: int, correction: Correction) -> bool:
+def correct(actor: Actor, image_id: int, correction: Correction) -> bool:
     """Issue a replacement. False if the reader only typed the reported age again, which accepts it."""
-    with visit.node.ledger.reading() as session:
-        result = results.load(_seen(session, visit, image_id, correction.result_id))
+    with actor.node.ledger.reading() as session:
+        result = results.load(_seen(session, actor, image_id, correction.result_id))
     changes = _changes(result, correction)
     agrees = correction.bone_age_months is not None and "bone_age_months" not in changes
     if not changes:
         if not agrees:
             raise ConsoleError("Nothing would change. Enter a bone age, or a new sex, birth date or height.")
-        accept(visit, image_id, correction)
+        accept(actor, image_id, correction)
         return False
-    amendment = Amendment.model_validate(changes | {"reader": visit.name, "scale": correction.scale})
+    amendment = Amendment.model_validate(changes | {"reader": actor.name, "scale": correction.scale})
 
     def also(session: Session, replacement: ResultRow | None) -> None:
-        visit.did(session, "corrected", image_id, ", ".join(f"{name} = {value}" for name, value in changes.items()))
+        actor.did(session, "corrected", image_id, ", ".join(f"{name} = {value}" for name, value in changes.items()))
         if replacement and replacement.bone_age_months is not None and correction.bone_age_months is not None:
             model = result.assessment if result.assessment and result.assessment.sex == replacement.sex else None
             echoes = agrees or _repeats(correction.bone_age_months, model.bone_age_months if model else None)
             kind = ReadingKind.ACCEPTED if echoes else ReadingKind.CORRECTED
-            _keep_reading(session, visit, replacement, kind, replacement.bone_age_months)
+            _keep_reading(session, actor, replacement, kind, replacement.bone_age_months)
 
     try:
-        corrections.correct(visit.node, correction.result_id, amendment, also)
+        corrections.correct(actor.node, correction.result_id, amendment, also)
     except AmendmentError as error:
         raise ConflictError(str(error)) from None
     return True
 
 
-def retry(visit: Visit, image_id: int | None = None) -> int:
+def retry(actor: Actor, image_id: int | None = None) -> int:
     """Try failed deliveries now, without waiting for their next turn. Returns how many there are."""
-    with visit.node.ledger.writing() as session:
+    with actor.node.ledger.writing() as session:
         if image_id:
             studies.existing(session, image_id)
         count = deliveries.retry(session, image_id=image_id)
-        visit.did(session, "retried delivery", image_id, f"{count} failed")
-    visit.node.bell.wake_senders()
+        actor.did(session, "retried delivery", image_id, f"{count} failed")
+    actor.node.notifier.wake_senders()
     return count
 
 
-def _seen(session: Session, visit: Visit, image_id: int, result_id: int) -> ResultRow:
+def _seen(session: Session, actor: Actor, image_id: int, result_id: int) -> ResultRow:
     image = studies.existing(session, image_id)
-    blind.must_not_be_hidden(session, visit.name, image_id)
+    blind.must_not_be_hidden(session, actor.name, image_id)
     if image.outcome is None or image.amendment:
         raise ConflictError("This image is being assessed. Wait for its result.")
     row = next((row for row in image.results if row.id == result_id), None)
@@ -126,7 +126,7 @@ def _repeats(typed: float | None, shown: float | None) -> bool:
     return shown is not None and typed in (shown, int(shown + 0.5))
 
 
-def _keep_reading(session: Session, visit: Visit, row: ResultRow, kind: ReadingKind, months: float) -> None:
+def _keep_reading(session: Session, actor: Actor, row: ResultRow, kind: ReadingKind, months: float) -> None:
     if row.standing is Standing.TRIAL:  # no evidence about the site's images
         return
-    session.add(ReadingRow(image_id=row.image_id, result_id=row.id, reader=visit.name, kind=kind, months=months))
+    session.add(ReadingRow(image_id=row.image_id, result_id=row.id, reader=actor.name, kind=kind, months=months))

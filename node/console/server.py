@@ -9,8 +9,8 @@ from boneage.node.console import logins
 from boneage.node.console.app import create_app
 from boneage.node.console.links import base_url
 from boneage.node.errors import NodeError
-from boneage.node.lifetime import on_termination
-from boneage.node.node import Node
+from boneage.node.runtime.lifetime import on_termination
+from boneage.node.runtime.node import Node
 
 log = logging.getLogger(__name__)
 

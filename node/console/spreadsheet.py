@@ -6,8 +6,8 @@ from io import StringIO
 
 from boneage.inference.spreadsheet import as_text
 from boneage.node.console import studies
-from boneage.node.console.visit import Visit
 from boneage.node.ledger.worklist import Search
+from boneage.node.runtime.actor import Actor
 
 _INTERVAL = ("interval_low_months", "interval_high_months")
 _COLUMNS = [
@@ -16,11 +16,11 @@ _COLUMNS = [
 _BATCH = 500
 
 
-def worklist_csv(visit: Visit, search: Search) -> Iterator[str]:
+def worklist_csv(actor: Actor, search: Search) -> Iterator[str]:
     """Every match, a batch at a time, so that memory does not grow with the ledger."""
     yield "\N{BYTE ORDER MARK}" + ",".join(_COLUMNS) + "\r\n"  # without the mark, Excel garbles names
     while True:
-        page = studies.page(visit, search, _BATCH, action="exported")
+        page = studies.page(actor, search, _BATCH, action="exported")
         writer = csv.DictWriter(text := StringIO(), _COLUMNS)
         for summary in page.studies:
             cells = summary.model_dump(mode="json")

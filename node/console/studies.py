@@ -9,15 +9,15 @@ from pydantic import BaseModel, Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session, selectinload, undefer
 
+from boneage.node.clinic.result import Result
 from boneage.node.console import blind
 from boneage.node.console.errors import NotFoundError
-from boneage.node.console.visit import Visit
 from boneage.node.ledger import results, worklist
 from boneage.node.ledger.readings import ReadingKind, ReadingRow
 from boneage.node.ledger.tables import DeliveryRow, DeliveryState, ImageRow, ObjectRow, ResultRow, Standing
 from boneage.node.ledger.worklist import Search
 from boneage.node.reports import wording
-from boneage.node.reports.result import Result
+from boneage.node.runtime.actor import Actor
 
 PAGE_SIZE = 50
 _WORST_FIRST = ("failing", "pending", "cancelled", "sent")
@@ -112,23 +112,23 @@ def moment(epoch: float) -> datetime:
     return datetime.fromtimestamp(round(epoch)).astimezone()
 
 
-def page(visit: Visit, search: Search, size: int = PAGE_SIZE, action: str = "listed") -> Page:
-    with visit.node.ledger.reading() as session:
+def page(actor: Actor, search: Search, size: int = PAGE_SIZE, action: str = "listed") -> Page:
+    with actor.node.ledger.reading() as session:
         images = worklist.find(session, search, size + 1)
-        summaries = _summaries(session, visit, images[:size])
+        summaries = _summaries(session, actor, images[:size])
     if summaries:
-        visit.saw(action, detail="studies " + " ".join(str(summary.id) for summary in summaries))
+        actor.saw(action, detail="studies " + " ".join(str(summary.id) for summary in summaries))
     return Page(studies=summaries, next=summaries[-1].id if len(images) > size else None)
 
 
-def study(visit: Visit, image_id: int) -> Study:
-    with visit.node.ledger.reading() as session:
+def study(actor: Actor, image_id: int) -> Study:
+    with actor.node.ledger.reading() as session:
         image = existing(session, image_id)
         related = select(ImageRow).where(worklist.of_same_child(image), ImageRow.id != image.id, ~ImageRow.trial)
         # An image that came again for another patient shares the study's UID, and nothing else.
         related = related.where(ImageRow.patient_id == image.patient_id)
         others = session.scalars(related.order_by(ImageRow.id.desc()).limit(PAGE_SIZE)).all()
-        summary, *other_summaries = _summaries(session, visit, [image, *others])
+        summary, *other_summaries = _summaries(session, actor, [image, *others])
         found = Study(
             **dict(summary),
             **({} if summary.hidden else _particulars(session, image)),
@@ -138,7 +138,7 @@ def study(visit: Visit, image_id: int) -> Study:
             timings=image.timings or {},
             others=[other for other in other_summaries if other.status != "ignored"],
         )
-    visit.saw("viewed", image_id)
+    actor.saw("viewed", image_id)
     return found
 
 
@@ -148,9 +148,9 @@ def existing(session: Session, image_id: int) -> ImageRow:
     return image
 
 
-def _summaries(session: Session, visit: Visit, images: Sequence[ImageRow]) -> list[Summary]:
+def _summaries(session: Session, actor: Actor, images: Sequence[ImageRow]) -> list[Summary]:
     ids = [image.id for image in images]
-    hidden = blind.hidden_from(session, visit.name)
+    hidden = blind.hidden_from(session, actor.name)
     stored = select(ResultRow).where(ResultRow.image_id.in_(ids)).options(undefer(ResultRow.document))
     latest = {row.image_id: row for row in session.scalars(stored.order_by(ResultRow.id))}
     sent = select(ObjectRow.result_id, DeliveryRow.state, DeliveryRow.last_error).join(DeliveryRow)

@@ -5,10 +5,11 @@ from datetime import datetime
 from pydantic import BaseModel, ConfigDict, Field
 
 from boneage.node.console import blind
+from boneage.node.console.errors import must_administer
 from boneage.node.console.studies import moment
-from boneage.node.console.visit import Visit
 from boneage.node.ledger import audit
 from boneage.node.ledger.worklist import LARGEST_ID, PRINTABLE
+from boneage.node.runtime.actor import Actor
 
 _PAGE_SIZE = 100
 
@@ -35,11 +36,11 @@ class Trail(BaseModel):
     next: int | None
 
 
-def page(visit: Visit, search: TrailSearch) -> Trail:
-    visit.must_administer()
-    with visit.node.ledger.reading() as session:
+def page(actor: Actor, search: TrailSearch) -> Trail:
+    must_administer(actor)
+    with actor.node.ledger.reading() as session:
         rows = audit.entries(session, _PAGE_SIZE + 1, search.user.strip().lower(), search.study, search.before)
-        hidden = blind.hidden_from(session, visit.name)
+        hidden = blind.hidden_from(session, actor.name)
     entries = [
         Entry(
             at=moment(row.at),

@@ -9,13 +9,13 @@ from starlette.datastructures import UploadFile
 from boneage.inference.radiograph import Sex
 from boneage.inference.reading import MAX_FILE_BYTES
 from boneage.node.console.errors import ConsoleError
-from boneage.node.console.visit import Visit
 from boneage.node.intake.admit import NotAdmittedError, admit_trial
+from boneage.node.runtime.actor import Actor
 
 LARGEST_UPLOAD_BYTES = MAX_FILE_BYTES + (1 << 16)
 
 
-async def receive(request: Request, visit: Visit) -> int:
+async def receive(request: Request, actor: Actor) -> int:
     """Queue the `file` of a multipart form, with its `sex` if it has one. Returns the study's id."""
     async with request.form(max_files=1) as form:
         file, sex = form.get("file"), str(form.get("sex", "")).strip().upper()
@@ -23,11 +23,11 @@ async def receive(request: Request, visit: Visit) -> int:
             raise ConsoleError("Give a DICOM, PNG or JPEG file that is not empty, in the form field `file`.")
         if sex not in ("", *Sex):
             raise ConsoleError("The sex is F or M.")
-        return await run_in_threadpool(_queue, visit, file.file, Sex(sex) if sex else None)
+        return await run_in_threadpool(_queue, actor, file.file, Sex(sex) if sex else None)
 
 
-def _queue(visit: Visit, file: BinaryIO, sex: Sex | None) -> int:
-    node = visit.node
+def _queue(actor: Actor, file: BinaryIO, sex: Sex | None) -> int:
+    node = actor.node
     if node.spool.free_bytes() < node.settings.listener.min_free_mb << 20:
         raise ConsoleError("The node's disk is nearly full, and what is left is kept for real studies.")
     with node.spool.begin() as draft:
@@ -38,5 +38,5 @@ def _queue(visit: Visit, file: BinaryIO, sex: Sex | None) -> int:
         except NotAdmittedError as error:
             raise ConsoleError(str(error)) from None
     with node.ledger.writing() as session:
-        visit.did(session, "uploaded", image_id)
+        actor.did(session, "uploaded", image_id)
     return image_id

@@ -8,11 +8,11 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from boneage.node.console import credentials, passwords
-from boneage.node.console.errors import ConflictError, ConsoleError, NotFoundError
-from boneage.node.console.visit import Visit
+from boneage.node.console.errors import ConflictError, ConsoleError, NotFoundError, must_administer
 from boneage.node.ledger.accounts import CredentialKind, CredentialRow, LoginAttemptRow, Role, UserRow
 from boneage.node.ledger.clock import now
 from boneage.node.ledger.database import lock
+from boneage.node.runtime.actor import Actor
 
 TOKEN_DAYS, LONGEST_TOKEN_DAYS = 365, 3650
 _NAME = re.compile(r"\w[\w.@-]{0,63}")
@@ -42,85 +42,85 @@ def find(session: Session, name: str) -> UserRow | None:
     return session.get(UserRow, spelt(name)) if _NAME.fullmatch(spelt(name)) else None
 
 
-def listed(visit: Visit) -> list[UserRow]:
-    visit.must_administer()
-    with visit.node.ledger.reading() as session:
+def listed(actor: Actor) -> list[UserRow]:
+    must_administer(actor)
+    with actor.node.ledger.reading() as session:
         return list(session.scalars(select(UserRow).order_by(UserRow.name)))
 
 
-def add(visit: Visit, name: str, role: Role, password: str | None) -> UserRow:
-    visit.must_administer()
+def add(actor: Actor, name: str, role: Role, password: str | None) -> UserRow:
+    must_administer(actor)
     name = spelt(name)
     if not _NAME.fullmatch(name):
         raise ConsoleError("A user's name has up to 64 letters, digits and . _ - @, with no spaces.")
     password_hash = None if password is None else passwords.hash_new(password, name)
-    with visit.node.ledger.writing() as session:
+    with actor.node.ledger.writing() as session:
         lock(session, "users")
         if find(session, name):
             raise ConflictError(f"There is already a user called {name}.")
         session.add(user := UserRow(name=name, role=role, password_hash=password_hash))
-        visit.did(session, "added user", detail=f"{name}, {role}")
+        actor.did(session, "added user", detail=f"{name}, {role}")
     return user
 
 
 def change(
-    visit: Visit, name: str, role: Role | None = None, disabled: bool | None = None, password: str | None = None
+    actor: Actor, name: str, role: Role | None = None, disabled: bool | None = None, password: str | None = None
 ) -> UserRow:
-    visit.must_administer()
-    if spelt(name) == visit.name and (disabled or role is Role.READER):
+    must_administer(actor)
+    if spelt(name) == actor.name and (disabled or role is Role.READER):
         raise ConflictError("You cannot lock yourself out. Ask another administrator.")
     password_hash = None if password is None else passwords.hash_new(password, spelt(name))
-    with visit.node.ledger.writing() as session:
+    with actor.node.ledger.writing() as session:
         user = _existing(session, name)
         if role is not None and role != user.role:
             user.role = role
-            visit.did(session, "changed role", detail=f"{user.name}, {role}")
+            actor.did(session, "changed role", detail=f"{user.name}, {role}")
         if disabled is not None and disabled != user.disabled:
             user.disabled = disabled
             credentials.revoke_all(session, user.name)
-            visit.did(session, "disabled user" if disabled else "enabled user", detail=user.name)
+            actor.did(session, "disabled user" if disabled else "enabled user", detail=user.name)
         if password_hash:
-            store_password(visit, session, user.name, password_hash)
+            store_password(actor, session, user.name, password_hash)
     return user
 
 
-def store_password(visit: Visit, session: Session, name: str, password_hash: str) -> None:
+def store_password(actor: Actor, session: Session, name: str, password_hash: str) -> None:
     """Whoever knew the old password may have made a token, so sessions and tokens all end."""
     _existing(session, name).password_hash = password_hash
     credentials.revoke_all(session, name)
     session.execute(delete(LoginAttemptRow).where(LoginAttemptRow.name_digest == credentials.digest(name)))
-    visit.did(session, "set password", detail=name)
+    actor.did(session, "set password", detail=name)
 
 
-def tokens(visit: Visit) -> list[CredentialRow]:
+def tokens(actor: Actor) -> list[CredentialRow]:
     """The user's own, or everybody's for an administrator."""
     query = select(CredentialRow).where(CredentialRow.kind == CredentialKind.TOKEN, CredentialRow.expires_at > now())
-    if not visit.administrator:
-        query = query.where(CredentialRow.user_name == visit.name)
-    with visit.node.ledger.reading() as session:
+    if not actor.administrator:
+        query = query.where(CredentialRow.user_name == actor.name)
+    with actor.node.ledger.reading() as session:
         return list(session.scalars(query.order_by(CredentialRow.id)))
 
 
-def issue_token(visit: Visit, name: str, label: str, days: int = TOKEN_DAYS) -> str:
+def issue_token(actor: Actor, name: str, label: str, days: int = TOKEN_DAYS) -> str:
     if not 1 <= days <= LONGEST_TOKEN_DAYS:
         raise ConsoleError(f"A token lasts from 1 to {LONGEST_TOKEN_DAYS} days.")
     if len(label) > 100 or not label.isprintable():
         raise ConsoleError("A token's label is one line of up to 100 characters.")
-    with visit.node.ledger.writing() as session:
+    with actor.node.ledger.writing() as session:
         user = _existing(session, name)
         if user.disabled:
             raise ConflictError(f"{user.name} is disabled.")
-        visit.did(session, "made token", detail=f"{user.name}, {label or 'no label'}")
+        actor.did(session, "made token", detail=f"{user.name}, {label or 'no label'}")
         return credentials.issue(session, user.name, CredentialKind.TOKEN, days * 86400, label)
 
 
-def revoke_token(visit: Visit, token_id: int) -> None:
-    token = next((token for token in tokens(visit) if token.id == token_id), None)
+def revoke_token(actor: Actor, token_id: int) -> None:
+    token = next((token for token in tokens(actor) if token.id == token_id), None)
     if token is None:
         raise NotFoundError("There is no such token.")
-    with visit.node.ledger.writing() as session:
+    with actor.node.ledger.writing() as session:
         session.execute(delete(CredentialRow).where(CredentialRow.id == token.id))
-        visit.did(session, "revoked token", detail=f"{token.user_name}, {token.label or 'no label'}")
+        actor.did(session, "revoked token", detail=f"{token.user_name}, {token.label or 'no label'}")
 
 
 def _existing(session: Session, name: str) -> UserRow:

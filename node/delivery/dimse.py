@@ -13,12 +13,12 @@ from pynetdicom.association import Association
 from pynetdicom.presentation import PresentationContext
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, STORAGE_SERVICE_CLASS_STATUS, code_to_category
 
-from boneage.node.associations import MAX_PDU_BYTES, VERIFICATION, application_entity, tune, wake_on_events
+from boneage.node.clinic.forms import Form
 from boneage.node.delivery.transport import ClassRefusedError, DeliveryError, UnreachableError
-from boneage.node.pdu_socket import BoundedSocket
-from boneage.node.reports.forms import Form
+from boneage.node.dicom.associations import MAX_PDU_BYTES, VERIFICATION, application_entity, tune, wake_on_events
+from boneage.node.dicom.pdu_socket import BoundedSocket
+from boneage.node.dicom.tls import client_context
 from boneage.node.settings import Destination
-from boneage.node.tls import client_context
 
 _ALREADY_STORED = 0x0111
 """PS3.7 C.5.8, duplicate SOP instance. A UID of ours names one object, so an earlier try has arrived."""

@@ -7,13 +7,12 @@ import time
 
 from sqlalchemy.orm import Session
 
-from boneage.node import retention
 from boneage.node.delivery.transport import ClassRefusedError, DeliveryError, UnreachableError, transport_to
-from boneage.node.heartbeat import Role, heartbeat, repeating
-from boneage.node.ledger import OUTAGES, deliveries
+from boneage.node.ledger import OUTAGES, deliveries, retention
 from boneage.node.ledger.deliveries import Parcel
-from boneage.node.logs import describe
-from boneage.node.node import Node
+from boneage.node.runtime.heartbeat import Role, heartbeat, repeating
+from boneage.node.runtime.logs import describe
+from boneage.node.runtime.node import Node
 from boneage.node.settings import Destination
 
 log = logging.getLogger(__name__)
@@ -35,7 +34,9 @@ def run_sender(node: Node, stopping: threading.Event) -> None:
         in_hand = [parcel.delivery_id for courier in couriers if (parcel := courier.in_hand)]
         deliveries.renew(session, node.name, in_hand, node.settings.ledger.lease_seconds)
 
-    threading.Thread(target=node.bell.listen_as_sender, args=(wake_all, stopping), name="bell", daemon=True).start()
+    threading.Thread(
+        target=node.notifier.listen_as_sender, args=(wake_all, stopping), name="notifier", daemon=True
+    ).start()
     gc.freeze()
     with (
         heartbeat(node, Role.SENDER, lambda: f"to {names}", renew),

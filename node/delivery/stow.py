@@ -6,10 +6,10 @@ from typing import Any
 
 import httpx
 
+from boneage.node.clinic.forms import Form
 from boneage.node.delivery.transport import DeliveryError, UnreachableError
-from boneage.node.reports.forms import Form
+from boneage.node.dicom.tls import client_context
 from boneage.node.settings import ClientTls, Destination
-from boneage.node.tls import client_context
 
 _STORED, _FAILED, _FAILURE_REASON = "00081199", "00081198", "00081197"
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Protocol
 
-from boneage.node.reports.forms import Form
+from boneage.node.clinic.forms import Form
 from boneage.node.settings import Destination, Settings
 
 

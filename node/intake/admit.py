@@ -12,11 +12,11 @@ from boneage.inference.radiograph import Sex
 from boneage.inference.reading.attributes import patient_sex, text
 from boneage.inference.reading.limits import UnreadableError, check_file_size
 from boneage.inference.reading.part10 import read_header
+from boneage.node.clinic.header import SourceHeader
 from boneage.node.errors import NodeError
+from boneage.node.ledger.spool import Draft
 from boneage.node.ledger.tables import ImageRow
-from boneage.node.node import Node
-from boneage.node.reports.header import SourceHeader
-from boneage.node.spool import Draft
+from boneage.node.runtime.node import Node
 
 log = logging.getLogger(__name__)
 
@@ -108,6 +108,6 @@ def _record(node: Node, draft: Draft, columns: dict[str, Any], started_at: float
     finally:
         if not image_id:  # after a failed commit the file stays, since the row may exist all the same
             node.spool.remove(columns["spool_name"])
-    node.bell.wake_workers()
+    node.notifier.wake_workers()
     log.info("Image %d received from %s", image_id, columns["calling_ae"])
     return image_id

@@ -9,8 +9,8 @@ from typing import Any
 
 from pynetdicom.transport import ThreadedAssociationServer
 
-from boneage.node.associations import tune
-from boneage.node.logs import describe
+from boneage.node.dicom.associations import tune
+from boneage.node.runtime.logs import describe
 from boneage.node.settings import AllowedSender, ListenerSettings
 
 log = logging.getLogger(__name__)

@@ -16,8 +16,8 @@ from pynetdicom.dsutils import create_file_meta
 from pynetdicom.pdu_primitives import P_DATA
 
 from boneage.node.intake.admit import NotAdmittedError
-from boneage.node.node import Node
-from boneage.node.spool import Draft
+from boneage.node.ledger.spool import Draft
+from boneage.node.runtime.node import Node
 
 _LONGEST_COMMAND_BYTES = 1 << 16
 _MOST_UNANSWERED = 16

@@ -17,17 +17,17 @@ from pynetdicom.service_class import ServiceClass, StorageServiceClass
 from pynetdicom.sop_class import uid_to_service_class
 
 from boneage.inference.reading.syntaxes import TRANSFER_SYNTAXES
-from boneage.node.associations import VERIFICATION, application_entity, wake_on_events
+from boneage.node.dicom.associations import VERIFICATION, application_entity, wake_on_events
+from boneage.node.dicom.pdu_socket import BoundedSocket
+from boneage.node.dicom.tls import listener_context
 from boneage.node.errors import NodeError
-from boneage.node.heartbeat import Role, heartbeat
 from boneage.node.intake.admit import NotAdmittedError, admit_draft
 from boneage.node.intake.gate import GREETING_SECONDS, Gate, senders_at
 from boneage.node.intake.incoming import Arrival, SpoolingProvider
 from boneage.node.ledger import OUTAGES
-from boneage.node.logs import describe
-from boneage.node.node import Node
-from boneage.node.pdu_socket import BoundedSocket
-from boneage.node.tls import listener_context
+from boneage.node.runtime.heartbeat import Role, heartbeat
+from boneage.node.runtime.logs import describe
+from boneage.node.runtime.node import Node
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ _FINISH_SECONDS = 20
 
 def run_listener(node: Node, stopping: threading.Event) -> None:
     node.spool.remove_abandoned_drafts()
-    node.bell.wake_workers()  # connects now, so that the first image does not wait for it
+    node.notifier.wake_workers()  # connects now, so that the first image does not wait for it
     listener = Listener(node)
     settings = node.settings.listener
     address = f"{settings.ae_title} on {settings.host}:{settings.port}" + (" with TLS" if settings.tls else "")
@@ -159,7 +159,7 @@ class Listener:
             return _failure(OUT_OF_RESOURCES, "The node is stopping. Send it again.")
         try:
             draft = arrival.draft()
-            self._node.bell.wake_workers(arriving=draft.name)
+            self._node.notifier.wake_workers(arriving=draft.name)
             admit_draft(self._node, draft, arrival.started_at, calling_ae=calling_ae, **self._job)
         except NotAdmittedError as error:
             log.warning("Turned away an object from %s: %s", calling_ae, error)

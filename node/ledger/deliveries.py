@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, bindparam, exists, func, insert, select, u
 from sqlalchemy.orm import Session, aliased
 
 from boneage.inference.refusal import Outcome
+from boneage.node.clinic.forms import Form
 from boneage.node.ledger.clock import now
 from boneage.node.ledger.objects import IS_WRITTEN
 from boneage.node.ledger.tables import (
@@ -20,7 +21,6 @@ from boneage.node.ledger.tables import (
     ResultRow,
     Standing,
 )
-from boneage.node.reports.forms import Form
 
 
 @dataclass(frozen=True)

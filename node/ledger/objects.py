@@ -3,10 +3,10 @@
 from sqlalchemy import bindparam, select, update
 from sqlalchemy.orm import Session
 
+from boneage.node.clinic.forms import Form
+from boneage.node.clinic.result import Result
+from boneage.node.ledger.spool import Spool
 from boneage.node.ledger.tables import IS_PENDING, ObjectRow, ResultRow
-from boneage.node.reports.forms import Form
-from boneage.node.reports.result import Result
-from boneage.node.spool import Spool
 
 IS_WRITTEN = ObjectRow.content.is_not(None) | ObjectRow.spool_name.is_not(None)
 

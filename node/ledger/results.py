@@ -4,8 +4,8 @@ from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from boneage.inference.refusal import Outcome
+from boneage.node.clinic.result import Result
 from boneage.node.ledger.tables import ImageRow, ResultRow, Standing
-from boneage.node.reports.result import Result
 
 _LONGEST_HISTORY = 50
 

@@ -23,8 +23,8 @@ from sqlalchemy import (
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from boneage.inference.refusal import Outcome
+from boneage.node.clinic.forms import Form
 from boneage.node.ledger.clock import now
-from boneage.node.reports.forms import Form
 
 LIVE = 0
 BACKFILL = 10

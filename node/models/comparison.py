@@ -17,7 +17,7 @@ from boneage.node.ledger.models import ModelRow
 from boneage.node.ledger.shadows import ShadowRow
 from boneage.node.ledger.tables import ImageRow, ResultRow, Standing
 from boneage.node.models.statistics import Mean, mean
-from boneage.node.node import Node
+from boneage.node.runtime.node import Node
 
 FEWEST_CHILDREN = 20
 _FEWEST_BLIND_CHILDREN = 10

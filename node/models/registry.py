@@ -6,7 +6,6 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from boneage.inference.bundle import SOURCE_FEATURES, Bundle
-from boneage.node.console.visit import Visit
 from boneage.node.errors import NodeError
 from boneage.node.ledger import models, shadows
 from boneage.node.ledger.clock import now
@@ -17,7 +16,8 @@ from boneage.node.ledger.shadows import ShadowRow
 from boneage.node.ledger.tables import ImageRow, ResultRow, Standing
 from boneage.node.models import store
 from boneage.node.models.comparison import Comparison
-from boneage.node.node import Node
+from boneage.node.runtime.actor import Actor
+from boneage.node.runtime.node import Node
 
 SHADOW_BACKLOG = 500
 
@@ -81,12 +81,12 @@ def find(node: Node, name: str) -> str:
     return found[0]
 
 
-def add(visit: Visit, bundle: Bundle) -> None:
-    store.keep(visit.node.settings, bundle)
-    with visit.node.ledger.writing() as session:
+def add(actor: Actor, bundle: Bundle) -> None:
+    store.keep(actor.node.settings, bundle)
+    with actor.node.ledger.writing() as session:
         lock(session, "models")
         _register(session, bundle)
-        visit.did(session, "added model", detail=bundle.model_id)
+        actor.did(session, "added model", detail=bundle.model_id)
 
 
 def _register(session: Session, bundle: Bundle) -> None:
@@ -95,9 +95,9 @@ def _register(session: Session, bundle: Bundle) -> None:
         session.flush()
 
 
-def shadow(visit: Visit, model_id: str) -> int:
+def shadow(actor: Actor, model_id: str) -> int:
     """From now on, and on the kept images that are recent or have a reader's age. Returns how many those are."""
-    node = visit.node
+    node = actor.node
     scale = store.stored(node.settings, model_id).manifest.scale
     with node.ledger.writing() as session:
         lock(session, "models")
@@ -106,7 +106,7 @@ def shadow(visit: Visit, model_id: str) -> int:
             raise NodeError(f"{model_id} is the live model.")
         shadows.stop(session)
         session.get_one(ModelRow, model_id).shadowing = True
-        visit.did(session, "shadowed model", detail=model_id)
+        actor.did(session, "shadowed model", detail=model_id)
     with node.ledger.reading() as session:
         kept = ImageRow.spool_name.is_not(None)
         recent = select(ImageRow.id).join(ResultRow).where(kept, ResultRow.standing == Standing.CURRENT)
@@ -122,24 +122,24 @@ def shadow(visit: Visit, model_id: str) -> int:
     return len(backlog)
 
 
-def stop_shadow(visit: Visit) -> str:
-    with visit.node.ledger.writing() as session:
+def stop_shadow(actor: Actor) -> str:
+    with actor.node.ledger.writing() as session:
         lock(session, "models")
         if (model_id := models.in_service(session).shadow) is None:
             raise NodeError("No model shadows.")
         shadows.stop(session)
-        visit.did(session, "stopped shadow", detail=model_id)
+        actor.did(session, "stopped shadow", detail=model_id)
     return model_id
 
 
-def promote(visit: Visit, comparison: Comparison, override: str | None = None) -> None:
+def promote(actor: Actor, comparison: Comparison, override: str | None = None) -> None:
     """`override` is the reason for promoting against the evidence, or without any."""
     override = (override or "").strip()
     if comparison.objections and not override:
         raise NoEvidenceError(
             f'{comparison.new} was not promoted. To promote it all the same, add --override "REASON", which is audited.'
         )
-    with visit.node.ledger.writing() as session:
+    with actor.node.ledger.writing() as session:
         lock(session, "models")
         if models.in_service(session).live != comparison.old:
             raise NodeError("The live model has just changed. Compare again.")
@@ -147,9 +147,9 @@ def promote(visit: Visit, comparison: Comparison, override: str | None = None) -
         session.add(PromotionRow(model_id=comparison.new))
         detail = f"{comparison.old} to {comparison.new}. {comparison.verdict}"
         if comparison.objections:
-            visit.did(session, "promoted model by override", detail=f"{detail} Reason: {override}")
+            actor.did(session, "promoted model by override", detail=f"{detail} Reason: {override}")
         else:
-            visit.did(session, "promoted model", detail=detail)
+            actor.did(session, "promoted model", detail=detail)
 
 
 def previous(node: Node) -> Change:
@@ -161,12 +161,12 @@ def previous(node: Node) -> Change:
     return Change(standing[0].model_id, standing[1].model_id)
 
 
-def roll_back(visit: Visit, change: Change) -> None:
-    with visit.node.ledger.writing() as session:
+def roll_back(actor: Actor, change: Change) -> None:
+    with actor.node.ledger.writing() as session:
         lock(session, "models")
         standing = models.standing_promotions(session)
         if [row.model_id for row in standing[:2]] != [change.old, change.new]:
             raise NodeError("The live model has just changed. See: boneage model list")
         standing[0].rolled_back_at = now()
         shadows.stop(session)
-        visit.did(session, "rolled back model", detail=f"{change.old} to {change.new}")
+        actor.did(session, "rolled back model", detail=f"{change.old} to {change.new}")

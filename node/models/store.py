@@ -7,8 +7,8 @@ from pathlib import Path
 
 from boneage.inference.bundle import FILES, MANIFEST, Bundle, BundleError
 from boneage.node.errors import NodeError
+from boneage.node.ledger.spool import sync
 from boneage.node.settings import Settings
-from boneage.node.spool import sync
 
 
 def checked(folder: Path | None) -> Bundle:

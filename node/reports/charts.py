@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from boneage.inference.assessment import Assessment
 from boneage.inference.growth.maturity import LIMIT_SD
 from boneage.inference.regions import Box
+from boneage.node.clinic.result import Result
 from boneage.node.reports.canvas import Canvas
-from boneage.node.reports.result import Result
 
 _SMOOTHING = np.exp(-0.5 * (np.arange(-12, 13) / 4) ** 2)
 

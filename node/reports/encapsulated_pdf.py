@@ -1,9 +1,9 @@
 """The printable page as a DICOM object."""
 
 from boneage.inference.radiograph import Radiograph
+from boneage.node.clinic.forms import Form
+from boneage.node.clinic.result import Result
 from boneage.node.reports import instance, pdf
-from boneage.node.reports.forms import Form
-from boneage.node.reports.result import Result
 
 
 def encapsulated_pdf(result: Result, radiograph: Radiograph | None) -> instance.Attributes:

@@ -8,8 +8,8 @@ from PIL import Image
 from boneage.inference.radiograph import Radiograph
 from boneage.inference.reading.shrinking import averaged
 from boneage.inference.regions import REGION_NAMES, Box, Regions
+from boneage.node.clinic.result import Result
 from boneage.node.reports.canvas import DARK, Canvas, text_width, wrap
-from boneage.node.reports.result import Result
 
 _COLOURS = ((104, 190, 255), (255, 196, 92), (126, 224, 168))
 _MARGIN = 0.04

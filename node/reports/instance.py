@@ -1,6 +1,7 @@
 """What every form has in common as a DICOM object: its place in the study, its UIDs and its encoding."""
 
 import uuid
+from datetime import date
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from io import BytesIO
@@ -10,10 +11,10 @@ from pydicom.dataset import FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian
 
 from boneage.inference.reading.policy import MANUFACTURER
+from boneage.node.clinic.forms import Form
+from boneage.node.clinic.header import FILING_TEXTS, SourceHeader
+from boneage.node.clinic.result import Result
 from boneage.node.reports.elements import dataset
-from boneage.node.reports.forms import Form
-from boneage.node.reports.header import SourceHeader
-from boneage.node.reports.result import Result
 
 Attributes = dict[str, object]
 
@@ -60,9 +61,13 @@ def study_reference(study_uid: str, series: str, instance: Dataset) -> Dataset:
 def predecessor_documents(result: Result, form: Form) -> Attributes:
     if result.replaces is None:
         return {}
-    replaced = sop_reference(form.sop_class_uid, instance_uid(result.replaces.uid, form))
-    series = series_uid(result.replaces.uid, form)
-    return {"PredecessorDocumentsSequence": [study_reference(result.header.study_uid, series, replaced)]}
+    references = [
+        study_reference(
+            result.header.study_uid, series_uid(uid, form), sop_reference(form.sop_class_uid, instance_uid(uid, form))
+        )
+        for uid in result.predecessor_uids
+    ]
+    return {"PredecessorDocumentsSequence": references}
 
 
 def title(result: Result) -> str:
@@ -70,9 +75,30 @@ def title(result: Result) -> str:
     return f"{name} (replacement {result.issued_at:%Y-%m-%d %H:%M})" if result.replaces else name
 
 
+def filing(header: SourceHeader) -> Attributes:
+    """The patient and study attributes, by which a PACS files a report beside its image."""
+    optional = ("issuer", "study_description")
+    texts = {
+        key: text for field, key in FILING_TEXTS.items() if (text := getattr(header, field)) or field not in optional
+    }
+    return {
+        **texts,
+        **{name: [dataset(**values)] for name, values in header.issuers.items()},
+        "SpecificCharacterSet": "ISO_IR 192",
+        "PatientSex": header.sex,
+        "PatientBirthDate": _as_da(header.birth_date),
+        "StudyDate": _as_da(header.study_date),
+        "StudyTime": header.study_time,
+    }
+
+
+def _as_da(day: date | None) -> str:
+    return day.isoformat().replace("-", "") if day else ""
+
+
 def common_attributes(result: Result, form: Form) -> Attributes:
     day, time = f"{result.issued_at:%Y%m%d}", f"{result.issued_at:%H%M%S.%f}"
-    return result.header.filing() | {
+    return filing(result.header) | {
         "SOPClassUID": form.sop_class_uid,
         "SOPInstanceUID": instance_uid(result.uid, form),
         "InstanceNumber": 1,

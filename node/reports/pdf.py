@@ -13,12 +13,12 @@ from reportlab.platypus import Flowable, HRFlowable, Image, KeepInFrame, Paragra
 from boneage.inference.radiograph import Radiograph
 from boneage.inference.reading.policy import MANUFACTURER
 from boneage.inference.regions import Box
+from boneage.node.clinic.result import Result
 from boneage.node.reports import instance, wording
 from boneage.node.reports.canvas import LIGHT, Canvas, Colour
 from boneage.node.reports.charts import draw_distribution, draw_growth_chart
 from boneage.node.reports.hand import draw_hand
 from boneage.node.reports.lettering import BOLD, FONTS_IN_USE, REGULAR, markup, printable, register_fonts
-from boneage.node.reports.result import Result
 
 rl_config.useA85 = False  # Spelling the images in ASCII would take most of the time.
 

@@ -5,11 +5,11 @@ from PIL import Image
 from boneage.inference.growth.maturity import Verdict
 from boneage.inference.radiograph import Radiograph
 from boneage.inference.regions import Box
+from boneage.node.clinic.result import Result
 from boneage.node.reports import wording
 from boneage.node.reports.canvas import DARK, Canvas, Colour, text_width, wrap
 from boneage.node.reports.charts import draw_distribution, draw_growth_chart
 from boneage.node.reports.hand import draw_hand
-from boneage.node.reports.result import Result
 
 _WIDTH = 1200
 _HAND = (470, 640)

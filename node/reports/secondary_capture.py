@@ -1,11 +1,11 @@
 """The picture as a Secondary Capture, for the many viewers that show no SR."""
 
 from boneage.inference.radiograph import Radiograph
+from boneage.node.clinic.forms import Form
+from boneage.node.clinic.result import Result
 from boneage.node.reports import instance
 from boneage.node.reports.elements import dataset
-from boneage.node.reports.forms import Form
 from boneage.node.reports.picture import paint
-from boneage.node.reports.result import Result
 
 
 def secondary_capture(result: Result, radiograph: Radiograph | None) -> instance.Attributes:

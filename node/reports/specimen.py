@@ -5,8 +5,8 @@ from datetime import date
 from boneage.inference.assessment import Assessment, Scale
 from boneage.inference.radiograph import Sex
 from boneage.inference.regions import Box, Regions
-from boneage.node.reports.header import SourceHeader
-from boneage.node.reports.result import Result
+from boneage.node.clinic.header import SourceHeader
+from boneage.node.clinic.result import Result
 
 
 def specimen() -> Result:

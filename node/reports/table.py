@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from boneage.inference.spreadsheet import as_text
-from boneage.node.reports.result import Result
+from boneage.node.clinic.result import Result
 
 COLUMNS = (
     *("outcome", "bone_age_months", "interval_low_months", "interval_high_months", "mature", "below_validated_range"),

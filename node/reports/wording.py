@@ -4,9 +4,9 @@ from boneage.inference.assessment import Assessment
 from boneage.inference.growth.adult_height import AdultHeight
 from boneage.inference.growth.maturity import LIMIT_SD, Maturity, Verdict
 from boneage.inference.radiograph import Sex
-from boneage.node.reports.amendment import Amendment
-from boneage.node.reports.result import Predecessor, Result
-from boneage.node.reports.trend import SHORTEST_SPAN_MONTHS, Earlier
+from boneage.node.clinic.amendment import Amendment
+from boneage.node.clinic.result import Predecessor, Result
+from boneage.node.clinic.trend import SHORTEST_SPAN_MONTHS, Earlier
 
 DISCLAIMER = "Unverified result, not from a certified medical device. It does not look for disease."
 SEXES = {Sex.FEMALE: "female", Sex.MALE: "male"}

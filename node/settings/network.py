@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, HttpUrl, IPvAnyNetwork, SecretStr, field_validator, model_validator
 
-from boneage.node.reports.forms import DEFAULT_FORMS, Form
+from boneage.node.clinic.forms import DEFAULT_FORMS, Form
 from boneage.node.settings.values import AeTitle, AnyCase, Port, Section, SitePath
 
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from sqlalchemy.orm import Session
 
+from boneage.node.clinic.result import Amendment, AmendmentError, Result
 from boneage.node.ledger import jobs, results
 from boneage.node.ledger.tables import ImageRow, ResultRow
-from boneage.node.node import Node
-from boneage.node.reports.result import Amendment, AmendmentError, Result
+from boneage.node.runtime.node import Node
 from boneage.node.work import issue
 from boneage.node.work.lineage import naming_what_arrived
 
@@ -49,8 +49,8 @@ def correct(node: Node, result_id: int, amendment: Amendment, also: Also | None 
         jobs.reopen(image)  # for a worker to draw the pictures
         if also:
             also(session, replacement)
-    node.bell.wake_senders()
-    node.bell.wake_workers()
+    node.notifier.wake_senders()
+    node.notifier.wake_workers()
     return replacement
 
 

@@ -6,7 +6,7 @@ from boneage.inference.engines import EngineError
 from boneage.inference.memory import return_freed_memory
 from boneage.node.errors import NodeError
 from boneage.node.models import registry
-from boneage.node.node import Node
+from boneage.node.runtime.node import Node
 
 
 def open_assessor(node: Node, bundle: Bundle | None = None) -> Assessor:

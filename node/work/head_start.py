@@ -7,7 +7,7 @@ from boneage.inference.assessment import Assessment
 from boneage.inference.assessor import Assessor
 from boneage.inference.radiograph import Radiograph
 from boneage.inference.refusal import Refusal
-from boneage.node.node import Node
+from boneage.node.runtime.node import Node
 from boneage.node.work.fingerprint import read_with_fingerprint
 from boneage.node.work.timing import timed
 

@@ -8,12 +8,13 @@ from sqlalchemy import bindparam, insert, select
 from sqlalchemy.orm import Session
 
 from boneage.inference.refusal import Outcome
+from boneage.node.clinic.forms import Form
+from boneage.node.clinic.result import Result
 from boneage.node.ledger import deliveries, jobs, shadows
 from boneage.node.ledger.results import STANDING
 from boneage.node.ledger.tables import DeliveryRow, DeliveryState, ImageRow, NoticeRow, ObjectRow, ResultRow, Standing
-from boneage.node.reports.forms import Form, render
+from boneage.node.reports.forms import render
 from boneage.node.reports.instance import instance_uid
-from boneage.node.reports.result import Result
 from boneage.node.settings import Settings
 from boneage.node.work.lineage import same_patient
 

@@ -7,10 +7,10 @@ from sqlalchemy.orm import Session
 
 from boneage.inference.radiograph import Sex
 from boneage.inference.refusal import Outcome, Reason
+from boneage.node.clinic.header import SourceHeader
+from boneage.node.clinic.result import Amendment, Result
 from boneage.node.ledger import results
 from boneage.node.ledger.tables import DUPLICATE, DeliveryRow, DeliveryState, ImageRow, ObjectRow, ResultRow, Standing
-from boneage.node.reports.header import SourceHeader
-from boneage.node.reports.result import Amendment, Result
 from boneage.node.work.fingerprint import same_pixels
 
 _KIN = (

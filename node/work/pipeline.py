@@ -13,14 +13,14 @@ from boneage.inference.assessment import Assessment
 from boneage.inference.assessor import Assessor
 from boneage.inference.radiograph import Radiograph, Sex
 from boneage.inference.refusal import Outcome, Reason, Refusal
+from boneage.node.clinic.amendment import Facts
+from boneage.node.clinic.header import SourceHeader
+from boneage.node.clinic.result import Amendment, Result
 from boneage.node.ledger import jobs, objects, results
 from boneage.node.ledger.jobs import Job, LeaseLostError
 from boneage.node.ledger.tables import DUPLICATE, NoticeRow
-from boneage.node.node import Node
-from boneage.node.reports.amendment import Facts
 from boneage.node.reports.forms import render
-from boneage.node.reports.header import SourceHeader
-from boneage.node.reports.result import Amendment, Result
+from boneage.node.runtime.node import Node
 from boneage.node.work import issue
 from boneage.node.work.fingerprint import read_with_fingerprint
 from boneage.node.work.head_start import HeadStart
@@ -131,7 +131,7 @@ def conclude(node: Node, case: Case, finding: Assessment | Refusal) -> None:
             issue.supersede(session, image, lineage.superseded_ids, replaced=False)
             jobs.conclude(session, image, Outcome.IGNORED, finding.reason, finding.message)
     if prepared and prepared.forms:
-        node.bell.wake_senders()
+        node.notifier.wake_senders()
     log.info("Image %d %s%s", image.id, image.outcome, f": {image.reason}" if image.reason else "")
 
 
@@ -166,6 +166,6 @@ def close_case(node: Node, case: Case) -> None:
         else:
             jobs.finish(image, job)
     if drawn:
-        node.bell.wake_senders()
+        node.notifier.wake_senders()
     if job.image.spool_name:
         node.spool.forget(job.image.spool_name)

@@ -17,11 +17,11 @@ from boneage.inference.reading.limits import UnreadableError
 from boneage.inference.reading.part10 import read_header
 from boneage.inference.reading.triage import is_described, is_hand_study, triage
 from boneage.inference.refusal import Outcome, Reason, Refusal
-from boneage.node import logs
 from boneage.node.ledger import OUTAGES, deliveries, jobs
 from boneage.node.ledger.jobs import Job
 from boneage.node.ledger.tables import NoticeRow
-from boneage.node.node import Node
+from boneage.node.runtime import logs
+from boneage.node.runtime.node import Node
 from boneage.node.settings import Settings
 from boneage.node.work import engine, pipeline
 from boneage.node.work.issue import OvertakenError

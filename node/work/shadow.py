@@ -10,7 +10,7 @@ from boneage.inference.reading import read_radiograph
 from boneage.inference.refusal import Reason
 from boneage.node.ledger import results, shadows
 from boneage.node.ledger.shadows import ShadowRow
-from boneage.node.node import Node
+from boneage.node.runtime.node import Node
 
 log = logging.getLogger(__name__)
 

@@ -14,18 +14,18 @@ from sqlalchemy.orm import Session
 
 from boneage.inference.assessor import Assessor
 from boneage.inference.engines import EngineError
-from boneage.node.broker.app import WORK_TASK
-from boneage.node.heartbeat import Role, heartbeat, others, repeating
 from boneage.node.ledger import OUTAGES, jobs
 from boneage.node.ledger.jobs import Job, LeaseLostError
-from boneage.node.lifetime import on_termination
-from boneage.node.logs import describe
-from boneage.node.node import Node
+from boneage.node.models.drift import monitor
 from boneage.node.reports.forms import warm_up
-from boneage.node.watch import survey
+from boneage.node.runtime.broker.app import WORK_TASK
+from boneage.node.runtime.heartbeat import Role, heartbeat, others, repeating
+from boneage.node.runtime.lifetime import on_termination
+from boneage.node.runtime.logs import describe
+from boneage.node.runtime.node import Node
 from boneage.node.work import head_start, pipeline, quarantine, shadow
 from boneage.node.work.issue import OvertakenError, wanted_forms
-from boneage.node.work.roster import Roster
+from boneage.node.work.loaded_models import LoadedModels
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ _DEAF_SECONDS = 45
 def run_worker(node: Node) -> int:
     """Work until SIGTERM, and return the exit status."""
     worker = Worker(node)
-    app = node.bell.app
+    app = node.notifier.app
     app.set_current()
 
     @app.task(name=WORK_TASK, shared=False)
@@ -46,7 +46,7 @@ def run_worker(node: Node) -> int:
             worker.look_ahead(arriving)
         worker.drain()
 
-    # The bell says once that the broker is down, and these would on every try.
+    # The notifier says once that the broker is down, and these would on every try.
     logging.getLogger("celery").setLevel(logging.CRITICAL)
     logging.getLogger("kombu").setLevel(logging.CRITICAL + 1)
     # The solo pool never forks, which CUDA would not survive.
@@ -54,12 +54,12 @@ def run_worker(node: Node) -> int:
     on_termination(worker.stop)
     gc.freeze()
     with (
-        heartbeat(node, Role.WORKER, worker.roster.describe, worker.renew),
+        heartbeat(node, Role.WORKER, worker.models.describe, worker.renew),
         repeating(worker.ring, _TIMER_SECONDS, "timer"),
-        repeating(worker.roster.follow, _TIMER_SECONDS, "loading of models"),
-        repeating(survey.Watch(node).refresh, survey.INTERVAL_SECONDS, "watch on scanners"),
+        repeating(worker.models.follow, _TIMER_SECONDS, "loading of models"),
+        repeating(monitor.DriftMonitor(node).refresh, monitor.INTERVAL_SECONDS, "watch on scanners"),
     ):
-        log.info("Working with %s", worker.roster.describe())
+        log.info("Working with %s", worker.models.describe())
         controller.start()
     return int(controller.exitcode or 0)
 
@@ -67,7 +67,7 @@ def run_worker(node: Node) -> int:
 class Worker:
     def __init__(self, node: Node) -> None:
         self._node = node
-        self.roster = Roster(node)
+        self.models = LoadedModels(node)
         _ = node.sd_table  # a fault in it must stop the worker now, and not fail each image
         warm_up(tuple(wanted_forms(node.settings)))
         self._stopping = threading.Event()
@@ -80,13 +80,13 @@ class Worker:
 
     @property
     def assessor(self) -> Assessor:
-        return self.roster.live
+        return self.models.live
 
     def stop(self, status: int = 0) -> None:
         """The batch in hand is finished first."""
         self._stopping.set()
         state.should_stop = status
-        self._node.bell.wake_workers()
+        self._node.notifier.wake_workers()
 
     def renew(self, session: Session) -> None:
         image_ids = [job.id for job in self._in_hand]
@@ -95,7 +95,7 @@ class Worker:
 
     def ring(self) -> None:
         """For jobs whose wake-up was lost, or whose lease or pause has run out."""
-        if self._draining or not (self._any_due() or self._shadow_due()) or not self._node.bell.wake_workers():
+        if self._draining or not (self._any_due() or self._shadow_due()) or not self._node.notifier.wake_workers():
             self._unanswered_since = None
         elif self._unanswered_since is None:
             self._unanswered_since = time.monotonic()
@@ -113,11 +113,11 @@ class Worker:
     def drain(self) -> None:
         self._draining, self._unanswered_since = True, None
         try:
-            while not self._stopping.is_set() and self.roster.is_current():
+            while not self._stopping.is_set() and self.models.is_current():
                 if batch := self._claim():
                     self._in_hand = batch
                     self._work(batch)
-                elif (candidate := self.roster.shadow) and self._shadow_due():
+                elif (candidate := self.models.shadow) and self._shadow_due():
                     with _watchdog(self._node.settings.worker.timeout_seconds):
                         shadow.run_next(self._node, self.assessor, candidate)
                 else:
@@ -134,7 +134,7 @@ class Worker:
             return jobs.any_due(session)
 
     def _shadow_due(self) -> bool:
-        return shadow.is_due(self._node, self.roster.shadow)
+        return shadow.is_due(self._node, self.models.shadow)
 
     def _claim(self) -> list[Job]:
         settings = self._node.settings

@@ -6,7 +6,7 @@ import pytest
 from pydicom import Dataset
 from pydicom.uid import CTImageStorage, RLELossless
 
-from boneage.node.backfill.search import Search
+from boneage.node.admin.backfill.search import Search
 from boneage.node.ledger.tables import BACKFILL
 from tests.support.double import Sees
 from tests.support.images import expected_age, radiograph, same_study

@@ -3,10 +3,10 @@ import socket
 import imagecodecs
 import pytest
 
-from boneage.node.checks.decoders import check_decoders
-from boneage.node.checks.installation import run_checks
+from boneage.node.admin.checks.decoders import check_decoders
+from boneage.node.admin.checks.installation import run_checks
+from boneage.node.clinic.forms import Form
 from boneage.node.errors import NodeError
-from boneage.node.reports.forms import Form
 from boneage.node.settings import load_settings
 from tests.support.node import RunningNode, write_config
 from tests.support.pacs import ScriptedPacs

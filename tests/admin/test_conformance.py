@@ -7,10 +7,10 @@ from pydicom.uid import UID
 from pynetdicom import evt
 
 from boneage.inference.reading import SOP_CLASSES, TRANSFER_SYNTAXES
-from boneage.node.backfill.archive import FIND, GET, MOVE
+from boneage.node.admin.backfill.archive import FIND, GET, MOVE
+from boneage.node.clinic.forms import DEFAULT_FORMS, Form
 from boneage.node.delivery.transport import probe
 from boneage.node.intake.listener import CANNOT_UNDERSTAND, OUT_OF_RESOURCES, SUCCESS
-from boneage.node.reports.forms import DEFAULT_FORMS, Form
 from boneage.node.settings import Settings
 from tests.reports.cases import VARIED, named, written
 from tests.support.pacs import ScriptedPacs

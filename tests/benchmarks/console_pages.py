@@ -17,11 +17,11 @@ import psutil
 import typer
 from sqlalchemy import func, insert, select, text
 
+from boneage.node.admin.demo.images import demo_hand
 from boneage.node.console.links import base_url, login_link
-from boneage.node.demo.images import demo_hand
 from boneage.node.ledger.audit import AuditRow
+from boneage.node.ledger.drift import DriftRow, Findings, Flag
 from boneage.node.ledger.readings import ReadingRow
-from boneage.node.ledger.scanner_watches import Findings, Flag, ScannerWatchRow
 from boneage.node.ledger.tables import DeliveryRow, ImageRow, ObjectRow, ResultRow
 from tests.console.sites import NOWHERE, Site
 from tests.support.node import RunningNode
@@ -70,7 +70,7 @@ def fill(site, studies):
     with site.node.ledger.writing() as session:
         for scanner in (f"Vendor Model / ROOM{n}" for n in range(_SCANNERS)):
             found = Findings(scanner=scanner, bias_months=7, flags=dict.fromkeys(Flag, "Look into it."), **figures)
-            session.add(ScannerWatchRow(scanner=scanner, findings=found.model_dump(mode="json")))
+            session.add(DriftRow(scanner=scanner, findings=found.model_dump(mode="json")))
     if not site.node.ledger.embedded:  # as autovacuum would have done while they arrived
         with site.node.ledger.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
             connection.execute(text("VACUUM ANALYZE"))

@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from boneage.node.demo.images import HAND, as_computed_radiograph
+from boneage.node.admin.demo.images import HAND, as_computed_radiograph
 from tests.inference.reading.files import ENCODINGS, run_tool
 from tests.support import shared
 

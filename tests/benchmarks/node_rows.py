@@ -13,8 +13,8 @@ from pydicom import dcmread, uid
 from pydicom.pixels import get_decoder
 from sqlalchemy import select
 
-from boneage.node import monitoring
 from boneage.node.ledger.tables import BACKFILL, ImageRow
+from boneage.node.runtime import monitoring
 from tests.benchmarks import floors
 from tests.benchmarks.inputs import HUGE, LARGE, SMALL
 from tests.benchmarks.rig import Peer, send

@@ -19,10 +19,10 @@ from pydicom.filereader import read_file_meta_info
 from pynetdicom import evt
 
 from boneage.inference.bundle import Bundle
-from boneage.node.associations import wake_on_events
-from boneage.node.demo.pacs import StandInPacs
-from boneage.node.pdu_socket import BoundedSocket
-from boneage.node.reports.forms import Form
+from boneage.node.admin.demo.pacs import StandInPacs
+from boneage.node.clinic.forms import Form
+from boneage.node.dicom.associations import wake_on_events
+from boneage.node.dicom.pdu_socket import BoundedSocket
 from tests.benchmarks.inputs import Inputs
 from tests.support.node import RunningNode
 from tests.support.pacs import bone_age

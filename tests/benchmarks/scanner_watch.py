@@ -14,8 +14,8 @@ import numpy as np
 from boneage.inference import Assessor
 from boneage.inference.assessment import Assessment
 from boneage.inference.reading import read_radiograph
-from boneage.node.watch import flags
-from boneage.node.watch.distance import Reference, distance
+from boneage.node.models.drift import flags
+from boneage.node.models.drift.distance import Reference, distance
 from boneage.training import looks
 from boneage.training.adaptation.proof.scenarios import on_harsher_scanner
 from boneage.training.labels import read_cases

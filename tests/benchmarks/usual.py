@@ -116,8 +116,8 @@ def assess(assessor, *paths):
 def serve(assessor, work, port, pacs_port):
     from pynetdicom import AE, ALL_TRANSFER_SYNTAXES, evt
 
-    from boneage.node.reports.header import SourceHeader
-    from boneage.node.reports.result import Result
+    from boneage.node.clinic.header import SourceHeader
+    from boneage.node.clinic.result import Result
     from tests.reports.usual import usual_picture, usual_sr
 
     networks = threading.Lock()  # an ultralytics model is not safe to share between threads

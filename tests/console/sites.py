@@ -7,8 +7,8 @@ from fastapi.testclient import TestClient
 from boneage.node.console import logins, users
 from boneage.node.console.access import SESSION_COOKIE, csrf_token
 from boneage.node.console.app import create_app
-from boneage.node.console.visit import Visit
 from boneage.node.ledger.accounts import Role
+from boneage.node.runtime.actor import Actor
 from tests.support.bench import Bench
 from tests.support.images import radiograph
 
@@ -20,7 +20,7 @@ class Site(Bench):
     def __init__(self, folder, **sections):
         super().__init__(folder, NOWHERE, **sections)
         self.app = create_app(self.node)
-        self.operator = Visit(self.node, "(command line)", Role.ADMINISTRATOR)
+        self.operator = Actor(self.node, "(command line)", Role.ADMINISTRATOR)
 
     def study(self, image=None, **attributes):
         """The id of a new study that has its outcome."""

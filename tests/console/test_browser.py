@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
+from boneage.node.clinic.forms import Form
 from boneage.node.console.links import base_url
-from boneage.node.reports.forms import Form
 from tests.console.sites import PASSWORD
 from tests.support.images import expected_age, radiograph, save
 from tests.support.pacs import bone_age, predecessor, words

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 from sqlalchemy import update
 
-from boneage.node import retention
+from boneage.node.ledger import retention
 from boneage.node.ledger.accounts import Role
 from boneage.node.ledger.readings import ReadingRow
 from boneage.node.ledger.tables import DeliveryRow, ImageRow, ResultRow

@@ -10,7 +10,7 @@ from sqlalchemy import delete, insert, update
 
 from boneage.node.console import spreadsheet
 from boneage.node.ledger.accounts import Role
-from boneage.node.ledger.scanner_watches import Findings, ScannerWatchRow
+from boneage.node.ledger.drift import DriftRow, Findings
 from boneage.node.ledger.tables import DeliveryRow, ImageRow, NoticeRow, ResultRow
 from boneage.node.ledger.worklist import Search
 from tests.console.sites import correct
@@ -172,8 +172,8 @@ def test_the_watchs_flags_are_shown_with_their_advice(site):
     site.study(StationName="ROOM1")
     figures = {"hands": 60, "distance": 0.4, "drift": None, "refusal_rate": 0, "readings": 12, "mae_months": 9}
     findings = Findings(scanner="ROOM1", bias_months=7.5, flags={"drifting": "Its images have changed."}, **figures)
-    site.execute(delete(ScannerWatchRow))
-    site.execute(insert(ScannerWatchRow).values(scanner="ROOM1", findings=findings.model_dump(mode="json")))
+    site.execute(delete(DriftRow))
+    site.execute(insert(DriftRow).values(scanner="ROOM1", findings=findings.model_dump(mode="json")))
     page = site.browser().get("/scanners").text
     assert "ROOM1: drifting.</strong> Its images have changed." in page
     assert "+7.5 months" in page

@@ -14,17 +14,17 @@ from pathlib import Path
 from unittest.mock import patch
 
 from boneage.inference.bundle import Bundle
-from boneage.node import backup
+from boneage.node.admin import backup
+from boneage.node.admin.demo.images import demo_hand
 from boneage.node.console import blind, review, studies, users
-from boneage.node.console.visit import Visit
-from boneage.node.demo.images import demo_hand
-from boneage.node.export.folder import export
 from boneage.node.intake.admit import admit_trial
 from boneage.node.ledger import jobs
 from boneage.node.ledger.accounts import Role
 from boneage.node.ledger.worklist import Search
 from boneage.node.models import registry
-from boneage.node.watch.survey import Watch
+from boneage.node.models.drift.monitor import DriftMonitor
+from boneage.node.models.export.folder import export
+from boneage.node.runtime.actor import Actor
 from boneage.node.work.worker import Worker
 from tests.support.bench import Bench
 from tests.support.bundles import BundleDouble, shifted
@@ -40,21 +40,21 @@ def image(state, **attributes):
     return radiograph(**{"PatientID": state, "AccessionNumber": state} | attributes)
 
 
-def correct(visit, row, **changes):
-    review.correct(visit, row.id, review.Correction(result_id=row.results[-1].id, **changes))
+def correct(actor, row, **changes):
+    review.correct(actor, row.id, review.Correction(result_id=row.results[-1].id, **changes))
 
 
 def fill(bench):
     """Each patient's ID says what became of them."""
     bench.worker = Worker(bench.node)
-    visit = Visit(bench.node, "reader", Role.ADMINISTRATOR)
-    users.add(visit, "reader", Role.ADMINISTRATOR, None)
-    registry.add(visit, candidate := shifted(Path("candidate"), "candidate", 3, hollow=True, source_hands=5))
-    registry.shadow(visit, candidate.model_id)
-    bench.worker.roster.follow()
+    actor = Actor(bench.node, "reader", Role.ADMINISTRATOR)
+    users.add(actor, "reader", Role.ADMINISTRATOR, None)
+    registry.add(actor, candidate := shifted(Path("candidate"), "candidate", 3, hollow=True, source_hands=5))
+    registry.shadow(actor, candidate.model_id)
+    bench.worker.models.follow()
 
     bench.run(image("BLIND"))
-    blind.read(visit, blind.draw(visit).ticket, 88)
+    blind.read(actor, blind.draw(actor).ticket, 88)
     corrected, accepted, refused, _, _ = bench.run(
         image("CORRECTED", PatientName="MÜLLER^TEST"),
         image("ACCEPTED"),
@@ -62,9 +62,9 @@ def fill(bench):
         image("DELIVERED"),
         image("REFUSED", sees=Sees.HALF_A_HAND),
     )
-    correct(visit, corrected, bone_age_months=111, height_cm=140)
-    correct(visit, refused, bone_age_months=77)
-    review.accept(visit, accepted.id, review.Acceptance(result_id=accepted.results[0].id))
+    correct(actor, corrected, bone_age_months=111, height_cm=140)
+    correct(actor, refused, bone_age_months=77)
+    review.accept(actor, accepted.id, review.Acceptance(result_id=accepted.results[0].id))
     bench.run(*(image("FOLLOWED", StudyDate=f"{year}0301", PatientSize="1.3") for year in (2023, 2024, 2025)))
     bench.run(first := image("RETAKEN"), radiograph(**same_study(first)))
     bench.run(first := image("RESENT"), changed(first, PatientSex="M"))
@@ -73,17 +73,17 @@ def fill(bench):
     bench.run(image("IGNORED", Modality="CT"))
     admit_trial(bench.node, save(image("TRIAL"), Path("trial.dcm")), "Upload")
     (changing,) = bench.run(image("SEX CHANGING"))
-    studies.study(visit, corrected.id)
-    studies.page(visit, Search())
-    export(visit, Path("export"), (), hold_back=0)
-    Watch(bench.node).refresh()
+    studies.study(actor, corrected.id)
+    studies.page(actor, Search())
+    export(actor, Path("export"), (), hold_back=0)
+    DriftMonitor(bench.node).refresh()
 
     bench.receive(image("UNDELIVERED"))
     bench.work()
     bench.receive(image("IN HAND"))
     with bench.node.ledger.writing() as session:
         jobs.claim(session, "a worker that has stopped", 1, 0)
-    correct(visit, changing, sex="M")
+    correct(actor, changing, sex="M")
     bench.receive(demo_hand(PatientID="WAITING"))
 
 

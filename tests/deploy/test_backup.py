@@ -3,15 +3,15 @@ import hashlib
 import pytest
 from sqlalchemy import text, update
 
-from boneage.node import backup
+from boneage.node.admin import backup
+from boneage.node.clinic.forms import Form
 from boneage.node.console import users
-from boneage.node.console.visit import Visit
 from boneage.node.errors import NodeError
 from boneage.node.ledger import jobs
 from boneage.node.ledger.accounts import Role
 from boneage.node.ledger.tables import ImageRow
 from boneage.node.models import registry, store
-from boneage.node.reports.forms import Form
+from boneage.node.runtime.actor import Actor
 from tests.support.bench import Bench
 from tests.support.bundles import shifted
 from tests.support.images import expected_age, radiograph
@@ -42,9 +42,9 @@ def test_pending_work_completes_after_a_restore_and_finished_work_is_not_repeate
     )
     delivered, undelivered, in_hand, waiting, later = images = [radiograph() for _ in range(5)]
     with Bench(tmp_path / "old", pacs, ledger=source) as old:
-        visit = Visit(old.node, "tester", Role.ADMINISTRATOR)
-        users.add(visit, "reader", Role.READER, None)
-        registry.add(visit, bundle := shifted(tmp_path / "bundle", "kept", 0, hollow=True))
+        actor = Actor(old.node, "tester", Role.ADMINISTRATOR)
+        users.add(actor, "reader", Role.READER, None)
+        registry.add(actor, bundle := shifted(tmp_path / "bundle", "kept", 0, hollow=True))
         old.run(delivered)
         old.receive(undelivered)
         old.work()
@@ -59,7 +59,7 @@ def test_pending_work_completes_after_a_restore_and_finished_work_is_not_repeate
         backup.restore(new.node, tmp_path / "backup")
         new.run(later)
         new.run(delivered)
-        assert [user.name for user in users.listed(Visit(new.node, "tester", Role.ADMINISTRATOR))] == ["reader"]
+        assert [user.name for user in users.listed(Actor(new.node, "tester", Role.ADMINISTRATOR))] == ["reader"]
         assert store.stored(new.node.settings, bundle.model_id)
     for image in images:
         assert [bone_age(report) for report in pacs.reports(image)] == [expected_age(image)]

@@ -4,13 +4,14 @@ import tarfile
 
 import pytest
 
-from boneage.node import backup, monitoring
+from boneage.node.admin import backup
+from boneage.node.clinic.forms import Form
 from boneage.node.console import review, studies
-from boneage.node.console.visit import Visit
 from boneage.node.ledger.accounts import Role
 from boneage.node.ledger.tables import ImageRow
 from boneage.node.models import comparison, registry, store
-from boneage.node.reports.forms import Form
+from boneage.node.runtime.actor import Actor
+from boneage.node.runtime.metrics import exposition
 from boneage.node.work import engine
 from boneage.node.work.worker import Worker
 from tests.deploy.make_release_fixture import RELEASES, VERSION
@@ -35,12 +36,12 @@ def test_release_opens_and_its_work_goes_on(release, way, request, tmp_path, pac
         backup.restore(bench.node, tmp_path / "boneage-data")
     monkeypatch.setattr(engine, "open_assessor", BundleDouble)
     with bench:
-        node, visit = bench.node, Visit(bench.node, "reader", Role.ADMINISTRATOR)
+        node, actor = bench.node, Actor(bench.node, "reader", Role.ADMINISTRATOR)
         rows = {row.patient_id: bench.row(row.id) for row in bench.all(ImageRow)}
         delivered = rows["DELIVERED"].results[0]
-        review.correct(visit, delivered.image_id, review.Correction(result_id=delivered.id, bone_age_months=99))
+        review.correct(actor, delivered.image_id, review.Correction(result_id=delivered.id, bone_age_months=99))
         bench.worker = Worker(node)
-        bench.worker.roster.follow()
+        bench.worker.models.follow()
         bench.work()
         bench.deliver()
 
@@ -49,8 +50,8 @@ def test_release_opens_and_its_work_goes_on(release, way, request, tmp_path, pac
         assert set(reports) == {"UNDELIVERED", "IN HAND", "WAITING", "DELIVERED"} and len(received) == 8
         assert bone_age(reports["DELIVERED"]) == 99
         assert predecessor(reports["DELIVERED"]) == delivered.objects[0].sop_instance_uid
-        assert {studies.study(visit, row.id).id for row in rows.values()} == {row.id for row in rows.values()}
+        assert {studies.study(actor, row.id).id for row in rows.values()} == {row.id for row in rows.values()}
         candidate = store.stored(node.settings, registry.find(node, "candidate"))
         found = comparison.compare(node, registry.live_bundle(node), candidate)
         assert (found.shifts[0].images, found.errors[0].images) == (5, 2)
-        assert b"boneage_scanner_flag{" in monitoring.metrics(node)[0]
+        assert b"boneage_scanner_flag{" in exposition(node)[0]

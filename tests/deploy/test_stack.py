@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from boneage.inference.bundle import Bundle
-from boneage.node.demo.images import demo_hand
+from boneage.node.admin.demo.images import demo_hand
 from tests.deploy.compose import DEPLOY, Stack
 from tests.support.bundles import shifted
 from tests.support.node import send

@@ -1,11 +1,11 @@
 import pytest
 
 from boneage.node.console import review
-from boneage.node.console.visit import Visit
 from boneage.node.ledger import models, results
 from boneage.node.ledger.accounts import Role
 from boneage.node.ledger.readings import ReadingKind, ReadingRow
 from boneage.node.models import comparison, registry, store
+from boneage.node.runtime.actor import Actor
 from boneage.node.work import engine
 from boneage.node.work.worker import Worker
 from tests.support.bench import Bench
@@ -21,10 +21,10 @@ class Site(Bench):
         destination = pacs.destination | {"forms": ["sr"]}
         super().__init__(folder, destination, worker={"model": self.first.folder}, **sections)
         self.worker = Worker(self.node)
-        self.visit = Visit(self.node, "tester", Role.ADMINISTRATOR)
+        self.actor = Actor(self.node, "tester", Role.ADMINISTRATOR)
 
     def work(self):
-        self.worker.roster.follow()
+        self.worker.models.follow()
         super().work()
 
     def assess(self, count, **attributes):
@@ -36,11 +36,11 @@ class Site(Bench):
 
     def add(self, name, offset_months, **changes):
         bundle = shifted(self.folder / name, name, offset_months, hollow=True, **changes)
-        registry.add(self.visit, bundle)
+        registry.add(self.actor, bundle)
         return bundle.model_id
 
     def shadow(self, model_id):
-        registry.shadow(self.visit, model_id)
+        registry.shadow(self.actor, model_id)
         self.work()
         return self.compare(model_id)
 
@@ -49,7 +49,7 @@ class Site(Bench):
         return comparison.compare(self.node, *bundles)
 
     def promote(self, model_id, override=None):
-        registry.promote(self.visit, self.compare(model_id), override)
+        registry.promote(self.actor, self.compare(model_id), override)
 
     @property
     def live(self):
@@ -61,10 +61,10 @@ class Site(Bench):
             return results.standing_result(session, number).id
 
     def correct(self, number, **changes):
-        review.correct(self.visit, number, review.Correction(result_id=self.result_id(number), **changes))
+        review.correct(self.actor, number, review.Correction(result_id=self.result_id(number), **changes))
 
     def accept(self, number):
-        review.accept(self.visit, number, review.Acceptance(result_id=self.result_id(number)))
+        review.accept(self.actor, number, review.Acceptance(result_id=self.result_id(number)))
 
     def read(self, images, above_model, blind=False):
         for number, image in images.items():

@@ -8,11 +8,11 @@ import pytest
 from boneage.inference import Assessor
 from boneage.inference.radiograph import Radiograph, Sex
 from boneage.inference.reading import read_radiograph
-from boneage.node.demo.images import HAND
+from boneage.node.admin.demo.images import HAND
 from boneage.node.errors import NodeError
-from boneage.node.export.folder import export
-from boneage.node.export.hand import cut_out
 from boneage.node.ledger.audit import AuditRow
+from boneage.node.models.export.folder import export
+from boneage.node.models.export.hand import cut_out
 from boneage.training.labels import read_cases
 from tests.support.double import Sees
 
@@ -32,7 +32,7 @@ def test_folder_is_read_by_training_as_it_is_and_names_nobody(site_on_each_ledge
     site.accept(accepted)
     site.correct(resexed, sex="M", bone_age_months=77)
     out = tmp_path / "out"
-    export(site.visit, out, (), hold_back=0)
+    export(site.actor, out, (), hold_back=0)
 
     cases = {case.months: case for case in read_cases(out, out / "labels.csv", ages_required=False)}
     assert {months: case.sex for months, case in cases.items()} == {101: "F", None: "F", 77: "M"}
@@ -49,9 +49,9 @@ def test_children_are_held_back_whole_and_stay_so_in_later_exports(site, tmp_pat
             site.assess(1, PatientID=f"CHILD{child}")
 
     visit_all()
-    first = export(site.visit, tmp_path / "one", (), hold_back=0.5)
+    first = export(site.actor, tmp_path / "one", (), hold_back=0.5)
     visit_all()
-    second = export(site.visit, tmp_path / "two", (), hold_back=0.5)
+    second = export(site.actor, tmp_path / "two", (), hold_back=0.5)
     assert 0 < first.images == 20 - first.held_back_images < 20
     assert second.images == 2 * first.images
     assert {row["patient"] for row in rows(tmp_path / "one")} == {row["patient"] for row in rows(tmp_path / "two")}
@@ -60,15 +60,15 @@ def test_children_are_held_back_whole_and_stay_so_in_later_exports(site, tmp_pat
 def test_one_scanner_is_exported_and_mistakes_leave_nothing_behind(site, tmp_path):
     out = tmp_path / "exports" / "out"
     with pytest.raises(NodeError, match="keeps no assessed hand"):
-        export(site.visit, out, (), 0)
+        export(site.actor, out, (), 0)
     site.assess(2, Manufacturer="Maker A")
     site.assess(1, Manufacturer="Maker B")
     with pytest.raises(NodeError, match="fits 2 scanners"):
-        export(site.visit, out, ["maker"], 0)
+        export(site.actor, out, ["maker"], 0)
     assert list(out.parent.iterdir()) == []
-    assert export(site.visit, out, ["maker a"], 0).images == 2
+    assert export(site.actor, out, ["maker a"], 0).images == 2
     with pytest.raises(NodeError, match="already exists"):
-        export(site.visit, out, (), 0)
+        export(site.actor, out, (), 0)
 
 
 @pytest.fixture(scope="module")

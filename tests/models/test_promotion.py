@@ -9,13 +9,13 @@ from sqlalchemy import update
 from boneage.inference.assessment import Scale
 from boneage.inference.manifest import Limits
 from boneage.node.errors import NodeError
-from boneage.node.export.folder import export
 from boneage.node.ledger.audit import AuditRow
 from boneage.node.ledger.shadows import ShadowRow
 from boneage.node.ledger.tables import ResultRow
 from boneage.node.models import registry, store
+from boneage.node.models.export.folder import export
 from boneage.node.models.statistics import mean
-from boneage.node.work import roster
+from boneage.node.work import loaded_models
 from tests.support.bundles import shifted
 from tests.support.images import expected_age, radiograph
 from tests.support.pacs import bone_age
@@ -46,7 +46,7 @@ def test_better_model_is_shadowed_unseen_then_promoted_and_rolled_back(site_on_e
 
     site.promote(better)
     assert reported_above_first(site, pacs) == 5
-    registry.roll_back(site.visit, registry.previous(site.node))
+    registry.roll_back(site.actor, registry.previous(site.node))
     assert reported_above_first(site, pacs) == 0
     deeds = [row.action for row in site.all(AuditRow) if "model" in row.action]
     assert deeds == ["added model", "shadowed model", "promoted model", "rolled back model"]
@@ -88,7 +88,7 @@ def test_accepted_ages_and_ages_read_for_the_other_sex_are_no_evidence(site):
 def test_children_whose_ages_were_exported_count_only_for_a_model_that_came_before(site):
     site.read(site.assess(1, PatientID="SEEN") | site.assess(2), above_model=6)
     earlier = site.add("earlier", 6)
-    export(site.visit, site.folder / "export", (), hold_back=0)
+    export(site.actor, site.folder / "export", (), hold_back=0)
     adapted = site.add("adapted", 6)
     site.read(site.assess(1, PatientID="SEEN") | site.assess(1), above_model=6)
 
@@ -127,7 +127,7 @@ def test_candidate_that_cannot_stand_in_is_objected_to(site, name, changes, obje
 
 def test_image_on_which_the_shadow_kills_workers_is_given_up(site):
     site.assess(1)
-    registry.shadow(site.visit, candidate := site.add("candidate", 1))
+    registry.shadow(site.actor, candidate := site.add("candidate", 1))
     site.execute(update(ShadowRow).values(attempts=2))
     site.work()
     found = site.compare(candidate)
@@ -141,13 +141,13 @@ def test_candidate_is_compared_with_the_live_model_even_on_images_that_an_older_
 
 
 def test_worker_that_cannot_load_the_live_model_takes_no_job_until_it_can(site, pacs, monkeypatch):
-    monkeypatch.setattr(roster, "_RETRY_SECONDS", 0)
+    monkeypatch.setattr(loaded_models, "_RETRY_SECONDS", 0)
     site.promote(second := site.add("second", 4), "For the test")
     (site.node.settings.models_dir / second / "cascade.onnx").write_text("damaged")
     (row,) = site.run(image := radiograph())
-    assert row.outcome is None and f"cannot load model {second}" in site.worker.roster.describe()
+    assert row.outcome is None and f"cannot load model {second}" in site.worker.models.describe()
 
-    registry.add(site.visit, store.checked(site.folder / "second"))
+    registry.add(site.actor, store.checked(site.folder / "second"))
     site.work()
     site.deliver()
     assert bone_age(*pacs.reports(image)) == pytest.approx(expected_age(image) + 4)
@@ -181,14 +181,14 @@ def test_wrong_hash_unknown_format_and_altered_manifest_are_refused(site):
         store.checked(site.folder / "candidate")
     edit(site.node.settings.models_dir / model_id, detector_px=64)
     with pytest.raises(NodeError, match="has been altered"):
-        registry.shadow(site.visit, model_id)
+        registry.shadow(site.actor, model_id)
 
 
 def test_comparison_is_void_once_the_live_model_has_changed(site):
     stale = site.compare(site.add("second", 1))
     site.promote(site.add("third", 2), "For the test")
     with pytest.raises(NodeError, match="just changed"):
-        registry.promote(site.visit, stale, "For the test")
+        registry.promote(site.actor, stale, "For the test")
 
 
 def test_model_is_found_by_the_start_of_its_id_unless_that_is_ambiguous(site):

@@ -22,10 +22,10 @@ from pydicom import dcmread
 from sqlalchemy import select
 
 from boneage.inference.reading import find_images, read_radiograph
+from boneage.node.admin.demo.images import as_computed_radiograph
+from boneage.node.clinic.forms import Form
 from boneage.node.delivery.transport import UnreachableError
-from boneage.node.demo.images import as_computed_radiograph
 from boneage.node.ledger.tables import ImageRow
-from boneage.node.reports.forms import Form
 from tests.support.double import DoubleAssessor, Sees
 from tests.support.images import radiograph, save
 from tests.support.node import RunningNode, send

@@ -9,11 +9,12 @@ from pathlib import Path
 
 from sqlalchemy import func, select, text
 
-from boneage.node import monitoring
 from boneage.node.ledger import deliveries, jobs, objects, results
 from boneage.node.ledger.search import find_images
 from boneage.node.ledger.tables import ImageRow
-from boneage.node.node import Node
+from boneage.node.runtime import monitoring
+from boneage.node.runtime.metrics import exposition
+from boneage.node.runtime.node import Node
 from boneage.node.settings import load_settings
 from boneage.node.work.lineage import trace
 from tests.support.node import write_config
@@ -72,7 +73,7 @@ QUERIES = {
     "child's history": _reading(lambda session: results.history(session, "P100", before="2019-01-01")),
     "undrawn pictures": _reading(lambda session: objects.undrawn(session, 500)),
     "/health": monitoring.health,
-    "/metrics": monitoring.metrics,
+    "/metrics": exposition,
 }
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from boneage.node import monitoring
-from boneage.node.demo.images import as_computed_radiograph, demo_hand
+from boneage.node.admin.demo.images import as_computed_radiograph, demo_hand
+from boneage.node.runtime import monitoring
 from tests.support.node import RunningNode
 from tests.support.pacs import ScriptedPacs
 

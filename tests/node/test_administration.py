@@ -15,7 +15,7 @@ from tests.support.pacs import words
 @pytest.fixture
 def boneage(bench, monkeypatch):
     monkeypatch.setattr("os.umask", lambda _: 0)
-    monkeypatch.setattr("boneage.node.logs.configure", lambda *_: None)
+    monkeypatch.setattr("boneage.node.runtime.logs.configure", lambda *_: None)
 
     def run(command, *arguments):
         arguments = [command, *arguments, "--config", str(bench.config)]

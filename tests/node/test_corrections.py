@@ -2,9 +2,9 @@
 
 import pytest
 
-from boneage.node import retention
-from boneage.node.reports.forms import Form
-from boneage.node.reports.result import Amendment, AmendmentError
+from boneage.node.clinic.forms import Form
+from boneage.node.clinic.result import Amendment, AmendmentError
+from boneage.node.ledger import retention
 from boneage.node.work.corrections import correct
 from tests.support.images import changed, expected_age, radiograph
 from tests.support.pacs import bone_age, predecessor

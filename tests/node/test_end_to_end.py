@@ -9,7 +9,7 @@ from PIL import Image
 from pydicom import dcmread
 
 from boneage.inference.bundle import Bundle
-from boneage.node.demo.images import HAND, as_computed_radiograph, demo_hand
+from boneage.node.admin.demo.images import HAND, as_computed_radiograph, demo_hand
 from tests.support.images import changed, save
 from tests.support.node import RunningNode
 from tests.support.pacs import bone_age, content_items, words

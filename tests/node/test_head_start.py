@@ -49,7 +49,7 @@ def test_image_that_is_never_admitted_gets_no_report_and_lends_no_age_to_another
 
 def test_model_promoted_meanwhile_assesses_afresh(bench):
     draft = arrive(bench, radiograph())
-    bench.worker.roster.live = DoubleAssessor(bench.node)
+    bench.worker.models.live = DoubleAssessor(bench.node)
     finish(bench, draft)
     assert assessments(bench) == 2
 

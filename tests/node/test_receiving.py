@@ -17,11 +17,11 @@ from pynetdicom.pdu import P_DATA_TF
 from pynetdicom.pdu_primitives import P_DATA
 
 from boneage.inference.reading import TRANSFER_SYNTAXES
+from boneage.node.clinic.forms import Form
 from boneage.node.delivery.dimse import associate
 from boneage.node.delivery.transport import UnreachableError
 from boneage.node.intake.listener import Listener
 from boneage.node.ledger.tables import ImageRow
-from boneage.node.reports.forms import Form
 from boneage.node.settings import Destination
 from tests.support.double import Sees
 from tests.support.images import expected_age, radiograph, save

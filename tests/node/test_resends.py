@@ -7,11 +7,11 @@ from pydicom import dcmread
 from pydicom.uid import generate_uid
 from sqlalchemy import update
 
+from boneage.node.clinic.forms import Form
+from boneage.node.clinic.result import Amendment
 from boneage.node.intake.admit import admit_trial
 from boneage.node.ledger import results
 from boneage.node.ledger.tables import BACKFILL, DeliveryRow, ImageRow, NoticeRow
-from boneage.node.reports.forms import Form
-from boneage.node.reports.result import Amendment
 from boneage.node.work.corrections import correct
 from tests.support.bench import Bench
 from tests.support.double import Sees

@@ -3,7 +3,7 @@ import time
 
 from sqlalchemy import insert, update
 
-from boneage.node import retention
+from boneage.node.ledger import retention
 from boneage.node.ledger.readings import ReadingKind, ReadingRow
 from boneage.node.ledger.tables import DeliveryRow, ImageRow
 from tests.support.images import radiograph

@@ -8,13 +8,13 @@ import psutil
 import pytest
 from pydicom import Dataset, config, dcmread
 
-from boneage.node import logs
+from boneage.node.admin.demo.images import demo_hand
+from boneage.node.clinic.forms import Form
 from boneage.node.delivery.transport import UnreachableError
-from boneage.node.demo.images import demo_hand
 from boneage.node.errors import NodeError
 from boneage.node.intake.listener import Listener
 from boneage.node.ledger.tables import ImageRow
-from boneage.node.reports.forms import Form
+from boneage.node.runtime import logs
 from tests.support import outbound
 from tests.support.certificates import Authority
 from tests.support.double import Sees

@@ -5,9 +5,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from pydicom.uid import ImplicitVRLittleEndian
 
+from boneage.node.clinic.forms import Form
 from boneage.node.delivery.transport import UnreachableError, probe
 from boneage.node.ledger import deliveries
-from boneage.node.reports.forms import Form
 from tests.support.images import expected_age, radiograph
 from tests.support.pacs import ScriptedPacs, bone_age
 from tests.support.tools import free_port, wait_for

@@ -6,10 +6,11 @@ import psutil
 import pytest
 from sqlalchemy import update
 
-from boneage.node import monitoring
+from boneage.node.clinic.forms import Form
 from boneage.node.ledger import jobs
 from boneage.node.ledger.tables import ImageRow, ResultRow
-from boneage.node.reports.forms import Form
+from boneage.node.runtime import monitoring
+from boneage.node.runtime.metrics import exposition
 from boneage.node.work import pipeline
 from tests.support.bench import admit
 from tests.support.double import Sees
@@ -116,7 +117,7 @@ def test_health_means_progress(bench):
     bench.execute(update(ImageRow).values(queued_at=ImageRow.queued_at - 600))
     health = monitoring.health(bench.node)
     assert ("Jobs are waiting" in str(health.problems), health.oldest_waiting_seconds >= 600) == (True, True)
-    assert 'boneage_oldest_waiting_job_seconds{queue="live"} 6' in monitoring.metrics(bench.node)[0].decode()
+    assert 'boneage_oldest_waiting_job_seconds{queue="live"} 6' in exposition(bench.node)[0].decode()
     bench.work()
     assert monitoring.health(bench.node).oldest_waiting_seconds == 0
 

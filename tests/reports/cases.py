@@ -13,9 +13,9 @@ from boneage.inference.assessment import Assessment, Scale
 from boneage.inference.radiograph import Radiograph, Sex
 from boneage.inference.refusal import Outcome, Reason, Refusal
 from boneage.inference.regions import Box, Regions
+from boneage.node.clinic.header import SourceHeader
+from boneage.node.clinic.result import Amendment, Result
 from boneage.node.reports.forms import render
-from boneage.node.reports.header import SourceHeader
-from boneage.node.reports.result import Amendment, Result
 from tests.support.pacs import content_items
 
 ROWS, COLUMNS = 1000, 800

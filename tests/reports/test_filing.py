@@ -9,9 +9,10 @@ from pydicom import Dataset
 from pydicom.valuerep import PersonName
 
 from boneage.inference.radiograph import Sex
-from boneage.node.reports.forms import DEFAULT_FORMS, Form, render
-from boneage.node.reports.header import SourceHeader
-from boneage.node.reports.result import Result
+from boneage.node.clinic.forms import DEFAULT_FORMS, Form
+from boneage.node.clinic.header import SourceHeader
+from boneage.node.clinic.result import Result
+from boneage.node.reports.forms import render
 from tests.reports.cases import VARIED, assessment, header, radiograph, result, written
 from tests.support import images
 

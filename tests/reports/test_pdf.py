@@ -1,7 +1,7 @@
 import pytest
 
+from boneage.node.clinic.forms import Form
 from boneage.node.reports import wording
-from boneage.node.reports.forms import Form
 from tests.reports.cases import VARIED, radiograph, result, written
 from tests.support.tools import run
 

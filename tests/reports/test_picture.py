@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 
 from boneage.inference.radiograph import Radiograph
 from boneage.inference.regions import Box, Regions
+from boneage.node.clinic.forms import DEFAULT_FORMS, Form
+from boneage.node.clinic.result import Amendment, Result
 from boneage.node.reports import wording
 from boneage.node.reports.canvas import Canvas, text_width
-from boneage.node.reports.forms import DEFAULT_FORMS, Form
 from boneage.node.reports.hand import upright
 from boneage.node.reports.picture import draw
-from boneage.node.reports.result import Amendment, Result
 from tests.reports.cases import VARIED, assessment, header, radiograph, result, written
 
 

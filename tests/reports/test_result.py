@@ -8,9 +8,9 @@ from boneage.inference.assessment import Scale
 from boneage.inference.growth.sd_table import SdTable
 from boneage.inference.radiograph import Sex
 from boneage.inference.refusal import Outcome
+from boneage.node.clinic.age import months_between
+from boneage.node.clinic.result import Amendment, AmendmentError, Result
 from boneage.node.reports import wording
-from boneage.node.reports.age import months_between
-from boneage.node.reports.result import Amendment, AmendmentError, Result
 from tests.reports.cases import NO_SEX, NO_WRIST, VARIED, assessment, header, result
 
 
@@ -134,8 +134,6 @@ class TestTrend:
         "other",
         [
             {"PatientID": "42"},
-            {"IssuerOfPatientID": "SOUTH"},
-            {"IssuerOfPatientID": None},
             {"PatientBirthDate": "20140316"},
             {"StudyDate": "20260101"},
             {"StudyDate": "20250315"},

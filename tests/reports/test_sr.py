@@ -10,10 +10,11 @@ import pytest
 from pydicom.sr.codedict import Collection
 
 from boneage.inference.regions import Box, Regions
+from boneage.node.clinic.forms import Form
+from boneage.node.clinic.header import SourceHeader
+from boneage.node.clinic.result import Result
 from boneage.node.reports import wording
-from boneage.node.reports.forms import Form, render
-from boneage.node.reports.header import SourceHeader
-from boneage.node.reports.result import Result
+from boneage.node.reports.forms import render
 from boneage.node.reports.sr import codes
 from tests.reports.cases import VARIED, assessment, header, named, number, source, written
 from tests.reports.usual import usual_picture, usual_sr

@@ -9,7 +9,7 @@ from sqlalchemy import select
 from boneage.node.delivery.sender import Courier
 from boneage.node.intake.admit import admit_draft
 from boneage.node.ledger.tables import DeliveryRow, ImageRow
-from boneage.node.node import Node
+from boneage.node.runtime.node import Node
 from boneage.node.settings import load_settings
 from boneage.node.work.worker import Worker
 from tests.support.double import DoubleAssessor

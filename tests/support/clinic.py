@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 from typer.testing import CliRunner
 
-from boneage.node.demo.images import HAND, as_computed_radiograph
+from boneage.node.admin.demo.images import HAND, as_computed_radiograph
 from boneage.training.cli import build_app
 
 

@@ -6,7 +6,7 @@ import itertools
 import numpy as np
 from pydicom.uid import generate_uid
 
-from boneage.node.demo.images import as_computed_radiograph
+from boneage.node.admin.demo.images import as_computed_radiograph
 from tests.support.double import Sees, age_of
 
 _numbers = itertools.count(1)

@@ -13,11 +13,11 @@ import psutil
 from pynetdicom import build_context
 from sqlalchemy import select
 
-from boneage.node import monitoring
 from boneage.node.delivery.dimse import associate
 from boneage.node.ledger.tables import ImageRow
-from boneage.node.lifetime import SUPERVISED
-from boneage.node.node import Node
+from boneage.node.runtime import monitoring
+from boneage.node.runtime.lifetime import SUPERVISED
+from boneage.node.runtime.node import Node
 from boneage.node.settings import Destination, load_settings
 from tests.support import double
 from tests.support.tools import free_port, wait_for

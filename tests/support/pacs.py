@@ -5,8 +5,8 @@ from io import BytesIO
 
 from pydicom import dcmread
 
-from boneage.node.demo.pacs import StandInPacs
-from boneage.node.reports.forms import Form
+from boneage.node.admin.demo.pacs import StandInPacs
+from boneage.node.clinic.forms import Form
 from tests.support.tools import free_port, wait_for
 
 

@@ -15,37 +15,37 @@ router = APIRouter()
 
 
 @router.get("/account")
-def account(request: Request, visit: Person) -> Response:
-    return _page(request, visit)
+def account(request: Request, actor: Person) -> Response:
+    return _page(request, actor)
 
 
 @router.post("/account/password")
-def change_password(request: Request, visit: Person, fields: Fields) -> Response:
+def change_password(request: Request, actor: Person, fields: Fields) -> Response:
     try:
         if fields.get("new") != fields.get("again"):
             raise ConsoleError("The two new passwords differ.")
-        secret = logins.change_password(visit, fields.get("old", ""), fields.get("new", ""))
+        secret = logins.change_password(actor, fields.get("old", ""), fields.get("new", ""))
     except ConsoleError as error:
-        return _page(request, visit, error.status, error=error)
+        return _page(request, actor, error.status, error=error)
     return enter(request, secret, "/account", "password")
 
 
 @router.post("/account/tokens")
-def make_token(request: Request, visit: Person, fields: Fields) -> Response:
-    return _page(request, visit, secret=users.issue_token(visit, visit.name, fields.get("label", "").strip()))
+def make_token(request: Request, actor: Person, fields: Fields) -> Response:
+    return _page(request, actor, secret=users.issue_token(actor, actor.name, fields.get("label", "").strip()))
 
 
 @router.post("/account/tokens/{token_id}/revoke")
-def revoke_token(visit: Person, token_id: RowId) -> Response:
-    users.revoke_token(visit, token_id)
+def revoke_token(actor: Person, token_id: RowId) -> Response:
+    users.revoke_token(actor, token_id)
     return go_to("/account", "revoked")
 
 
 @router.get("/reference")
-def api_reference(request: Request, visit: Person) -> Response:
+def api_reference(request: Request, actor: Person) -> Response:
     return render(request, "reference", schema=request.app.openapi(), root=str(request.base_url).rstrip("/"))
 
 
-def _page(request: Request, visit: Person, status: int = 200, secret: str = "", **values: Any) -> Response:
-    tokens = users.tokens(visit)
+def _page(request: Request, actor: Person, status: int = 200, secret: str = "", **values: Any) -> Response:
+    tokens = users.tokens(actor)
     return render(request, "account", status, tokens=tokens, secret=secret, shortest=passwords.SHORTEST, **values)

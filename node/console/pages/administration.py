@@ -15,33 +15,33 @@ router = APIRouter()
 
 
 @router.get("/audit")
-def audit(request: Request, visit: Person) -> Response:
+def audit(request: Request, actor: Person) -> Response:
     search = forms.parse(trail.TrailSearch, request.query_params)
-    return render(request, "audit", trail=trail.page(visit, search), search=search)
+    return render(request, "audit", trail=trail.page(actor, search), search=search)
 
 
 @router.get("/users")
-def users_page(request: Request, visit: Person) -> Response:
-    return _page(request, visit)
+def users_page(request: Request, actor: Person) -> Response:
+    return _page(request, actor)
 
 
 @router.post("/users")
-def add_user(request: Request, visit: Person, fields: Fields) -> Response:
+def add_user(request: Request, actor: Person, fields: Fields) -> Response:
     try:
-        users.add(visit, **dict(forms.parse(users.NewUser, fields)))
+        users.add(actor, **dict(forms.parse(users.NewUser, fields)))
     except ConsoleError as error:
-        return _page(request, visit, error.status, error=error, typed=fields)
+        return _page(request, actor, error.status, error=error, typed=fields)
     return go_to("/users", "added")
 
 
 @router.post("/users/{name}")
-def change_user(request: Request, visit: Person, name: str, fields: Fields) -> Response:
+def change_user(request: Request, actor: Person, name: str, fields: Fields) -> Response:
     try:
-        users.change(visit, name, **dict(forms.parse(users.UserChange, fields)))
+        users.change(actor, name, **dict(forms.parse(users.UserChange, fields)))
     except ConsoleError as error:
-        return _page(request, visit, error.status, error=error)
+        return _page(request, actor, error.status, error=error)
     return go_to("/users", "changed")
 
 
-def _page(request: Request, visit: Person, status: int = 200, **values: Any) -> Response:
-    return render(request, "users", status, users=users.listed(visit), shortest=passwords.SHORTEST, **values)
+def _page(request: Request, actor: Person, status: int = 200, **values: Any) -> Response:
+    return render(request, "users", status, users=users.listed(actor), shortest=passwords.SHORTEST, **values)

@@ -13,40 +13,40 @@ router = APIRouter(prefix="/blind")
 
 
 @router.get("")
-def blind_page(request: Request, visit: Person) -> Response:
-    return _page(request, visit)
+def blind_page(request: Request, actor: Person) -> Response:
+    return _page(request, actor)
 
 
 @router.post("")
-def draw(visit: Person) -> Response:
-    blind.draw(visit)
+def draw(actor: Person) -> Response:
+    blind.draw(actor)
     return go_to("/blind")
 
 
 @router.get("/{ticket}/hand.png")
-def hand(visit: Person, ticket: str) -> Response:
-    return Response(pictures.blind_hand(visit, ticket), media_type="image/png")
+def hand(actor: Person, ticket: str) -> Response:
+    return Response(pictures.blind_hand(actor, ticket), media_type="image/png")
 
 
 @router.post("/{ticket}/read")
-def read(request: Request, visit: Person, ticket: str, fields: Fields) -> Response:
+def read(request: Request, actor: Person, ticket: str, fields: Fields) -> Response:
     try:
         if (months := forms.months(fields)) is None:
             raise ConsoleError("Enter your bone age.")
-        return _page(request, visit, comparison=blind.read(visit, ticket, months))
+        return _page(request, actor, comparison=blind.read(actor, ticket, months))
     except ConsoleError as error:
-        return _page(request, visit, error=error, typed=fields)
+        return _page(request, actor, error=error, typed=fields)
 
 
 @router.post("/{ticket}/pass")
-def pass_over(visit: Person, ticket: str) -> Response:
-    blind.pass_over(visit, ticket)
+def pass_over(actor: Person, ticket: str) -> Response:
+    blind.pass_over(actor, ticket)
     return go_to("/blind")
 
 
 def _page(
     request: Request,
-    visit: Person,
+    actor: Person,
     comparison: blind.Comparison | None = None,
     error: ConsoleError | None = None,
     typed: dict[str, str] | None = None,
@@ -55,9 +55,9 @@ def _page(
         request,
         "blind",
         error.status if error else 200,
-        hand=blind.in_hand(visit),
-        waiting=blind.waiting(visit),
-        share=visit.node.settings.console.blind_share,
+        hand=blind.in_hand(actor),
+        waiting=blind.waiting(actor),
+        share=actor.node.settings.console.blind_share,
         comparison=comparison,
         error=error,
         typed=typed or {},

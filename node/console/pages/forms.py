@@ -6,8 +6,8 @@ from typing import Annotated, TypeVar
 from fastapi import Depends, Request
 from pydantic import BaseModel, ValidationError
 
+from boneage.node.clinic.amendment import OLDEST_MONTHS
 from boneage.node.console.errors import ConsoleError, explain
-from boneage.node.reports.amendment import OLDEST_MONTHS
 
 Model = TypeVar("Model", bound=BaseModel)
 

@@ -44,8 +44,8 @@ def follow_link(request: Request, link: str) -> Response:
 
 
 @router.post("/logout")
-def log_out(request: Request, visit: Person) -> Response:
-    logins.log_out(visit, access.cookie(request, SESSION_COOKIE))
+def log_out(request: Request, actor: Person) -> Response:
+    logins.log_out(actor, access.cookie(request, SESSION_COOKIE))
     return enter(request, "", "/login")
 
 

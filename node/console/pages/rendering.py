@@ -24,7 +24,7 @@ def render(request: Request, template: str, status: int = HTTPStatus.OK, **value
         return "?" + urlencode({name: value for name, value in query.items() if value})
 
     common: dict[str, Any] = {
-        "visit": getattr(request.state, "visit", None),
+        "actor": getattr(request.state, "actor", None),
         "csrf": access.csrf_token(access.cookie(request, access.SESSION_COOKIE)),
         "path": request.url.path,
         "here_with": here_with,

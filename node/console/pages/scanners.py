@@ -11,17 +11,17 @@ router = APIRouter()
 
 
 @router.get("/scanners")
-def scanners(request: Request, visit: Person) -> Response:
-    return render(request, "scanners", overview=overview.overview(visit), latest=LATEST_IMAGES)
+def scanners(request: Request, actor: Person) -> Response:
+    return render(request, "scanners", overview=overview.overview(actor), latest=LATEST_IMAGES)
 
 
 @router.post("/retry")
-def retry(visit: Person) -> Response:
-    review.retry(visit)
+def retry(actor: Person) -> Response:
+    review.retry(actor)
     return go_to("/scanners", "retried")
 
 
 @router.post("/notices/{notice_id}/dismiss")
-def dismiss(visit: Person, notice_id: RowId) -> Response:
-    overview.dismiss(visit, notice_id)
+def dismiss(actor: Person, notice_id: RowId) -> Response:
+    overview.dismiss(actor, notice_id)
     return go_to("/")

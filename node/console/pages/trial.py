@@ -12,14 +12,14 @@ router = APIRouter(prefix="/try")
 
 
 @router.get("")
-def trial_page(request: Request, visit: Person) -> Response:
+def trial_page(request: Request, actor: Person) -> Response:
     return render(request, "trial")
 
 
 @router.post("", max_body_size=trials.LARGEST_UPLOAD_BYTES)
-async def upload(request: Request, visit: Person, fields: Fields) -> Response:
+async def upload(request: Request, actor: Person, fields: Fields) -> Response:
     try:
-        study_id = await trials.receive(request, visit)
+        study_id = await trials.receive(request, actor)
     except ConsoleError as error:
         return render(request, "trial", error.status, error=error, typed=fields)
     return go_to(f"/studies/{study_id}")

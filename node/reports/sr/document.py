@@ -1,9 +1,9 @@
 """The SR's own modules, around its content."""
 
+from boneage.node.clinic.forms import Form
+from boneage.node.clinic.result import Result
 from boneage.node.reports import instance
 from boneage.node.reports.elements import dataset, sequence_item
-from boneage.node.reports.forms import Form
-from boneage.node.reports.result import Result
 from boneage.node.reports.sr import codes
 from boneage.node.reports.sr.items import content
 from boneage.node.reports.sr.outline import outline

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from boneage.inference.reading.policy import MANUFACTURER
 from boneage.inference.regions import REGION_NAMES, Box
+from boneage.node.clinic.result import Result
 from boneage.node.reports import wording
 from boneage.node.reports.instance import derived_uid
-from boneage.node.reports.result import Result
 from boneage.node.reports.sr import codes
 from boneage.node.reports.sr.items import (
     CONTAINS,

@@ -9,7 +9,8 @@ from pydicom import uid
 from boneage.inference.radiograph import Radiograph
 from boneage.inference.reading import Policy, read_radiograph
 from boneage.inference.refusal import Outcome, Reason
-from boneage.node.reports.forms import Form, render
+from boneage.node.clinic.forms import Form
+from boneage.node.reports.forms import render
 from boneage.node.reports.specimen import specimen
 from tests.inference.reading.files import as_bytes, dataset, encode, hand, item
 

@@ -1,0 +1,53 @@
+"""The CSV of a backfill: a row for each age or refusal, and one for each study that has neither."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session, undefer
+
+from boneage.inference.refusal import Outcome
+from boneage.node.admin.backfill.run import Visit
+from boneage.node.ledger import results
+from boneage.node.ledger.tables import ImageRow, JobState, ResultRow, Standing
+from boneage.node.reports import table
+from boneage.node.runtime.node import Node
+
+_COLUMNS = ("study_uid", "description", "image_uid", *table.COLUMNS, "read_by")
+
+
+def write_sheet(node: Node, visits: Iterable[Visit], path: Path, dry_run: bool) -> Counter[str]:
+    """Returns the number of rows with each outcome."""
+    outcomes: Counter[str] = Counter()
+    with table.writing(path, _COLUMNS) as write:
+        for visit in visits:
+            study = visit.study
+            known = {"study_uid": study.uid, "description": study.description, "study_date": study.day}
+            known |= {"patient_id": study.patient_id, "accession_number": study.accession_number}
+            with node.ledger.reading() as session:
+                for row in _rows(session, visit, dry_run):
+                    write(known | row)
+                    outcomes[str(row["outcome"])] += 1
+    return outcomes
+
+
+def _rows(session: Session, visit: Visit, dry_run: bool) -> Iterator[dict[str, object]]:
+    in_study = (ImageRow.study_uid == visit.study.uid) & ~ImageRow.trial
+    standing = select(ResultRow).join(ResultRow.image).where(in_study, ResultRow.standing == Standing.CURRENT)
+    found = [results.load(row) for row in session.scalars(standing.options(undefer(ResultRow.document)))]
+    for result in found:
+        yield table.cells(result) | {"image_uid": result.header.sop_instance_uid, "read_by": result.read_by}
+    if visit.failure:
+        yield {"outcome": "not retrieved", "message": visit.failure}
+    if found or visit.failure:
+        return
+    images = session.scalars(select(ImageRow).where(in_study).order_by(ImageRow.id)).all()
+    if any(image.state is JobState.OPEN for image in images):
+        yield {"outcome": "waiting"}
+    elif images:
+        yield {"outcome": Outcome.IGNORED, "reason": images[-1].reason, "message": images[-1].message}
+    elif dry_run:
+        yield {"outcome": "found"}
+    else:
+        yield {"outcome": Outcome.IGNORED, "message": "The study has no radiograph for this node."}

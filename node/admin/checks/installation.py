@@ -1,0 +1,173 @@
+"""Each check returns what it found, or raises an error that says what to do."""
+
+import errno
+import socket
+import ssl
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import partial
+
+from pydicom.uid import UID
+from sqlalchemy import delete, false
+from sqlalchemy.exc import DBAPIError
+
+from boneage.node.admin.checks.decoders import check_decoders
+from boneage.node.delivery.transport import DeliveryError, probe
+from boneage.node.dicom.tls import listener_context
+from boneage.node.errors import NodeError
+from boneage.node.ledger.tables import ProcessRow
+from boneage.node.reports.forms import warm_up
+from boneage.node.runtime.broker.notifier import Notifier
+from boneage.node.runtime.heartbeat import Role
+from boneage.node.runtime.monitoring import status
+from boneage.node.runtime.node import Node
+from boneage.node.settings import Destination, Settings, is_loopback
+from boneage.node.work.issue import wanted_forms
+
+
+class State(StrEnum):
+    OK = "ok"
+    FAILED = "FAILED"
+    SKIPPED = "skipped"
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    state: State
+    detail: str
+
+
+def run_checks(settings: Settings) -> Iterator[Check]:
+    """One failure never hides the next. Nothing is sent to a destination but an echo."""
+    with ThreadPoolExecutor(len(settings.destinations)) as pool:
+        # One that is down takes its whole timeout, so they are asked meanwhile.
+        echoes = [
+            pool.submit(_run, f"Destination {d.name}", partial(_destination, settings, d))
+            for d in settings.destinations
+        ]
+        yield from _on_the_node(settings)
+        yield _run("Broker", partial(_broker, settings))
+        yield _run("Decoders", check_decoders)
+        yield from (echo.result() for echo in echoes)
+
+
+def _on_the_node(settings: Settings) -> Iterator[Check]:
+    checks = {"Disk": _disk, "Listener": _listener, "Console": _console, "Reports": _reports, "Engine": _engine}
+    try:
+        node = Node.open(settings)
+    except NodeError as error:
+        hint = "\n        Check ledger.url, and that PostgreSQL runs." if settings.ledger.url else ""
+        yield Check("Database", State.FAILED, f"{error}{hint}")
+        yield from (Check(name, State.SKIPPED, "It needs the database.") for name in checks)
+        return
+    with closing(node):
+        for name, check in {"Database": _database, **checks}.items():
+            yield _run(name, partial(check, node))
+
+
+def _run(name: str, check: Callable[[], str]) -> Check:
+    try:
+        return Check(name, State.OK, check())
+    except (NodeError, DeliveryError) as error:
+        return Check(name, State.FAILED, str(error))
+    except ImportError as error:
+        return Check(name, State.FAILED, f"A library cannot be loaded ({error}). Install the node again.")
+
+
+def _database(node: Node) -> str:
+    try:
+        with node.ledger.writing() as session:
+            session.execute(delete(ProcessRow).where(false()))
+    except (DBAPIError, OSError) as error:
+        cause = getattr(error, "orig", error)
+        raise NodeError(f"Cannot write to {node.ledger}: {cause}. Give this user the right to write there.") from None
+    return str(node.ledger)
+
+
+def _broker(settings: Settings) -> str:
+    Notifier(settings).check()
+    return "Redis" if settings.broker.url else "a folder in data_dir"
+
+
+def _disk(node: Node) -> str:
+    folder = node.spool.folder
+    try:
+        node.spool.remove(node.spool.store(b"check"))
+    except OSError as error:
+        raise NodeError(f"Cannot write to {folder}: {error.strerror}. Run as the service's user.") from None
+    free_mb, least_mb = node.spool.free_bytes() >> 20, node.settings.listener.min_free_mb
+    if free_mb < least_mb:
+        raise NodeError(
+            f"{free_mb} MB is free in {folder}, under listener.min_free_mb ({least_mb}), so images would be turned "
+            "away. Make room, or lower retention.keep_days."
+        )
+    if folder.stat().st_mode & 0o007:
+        raise NodeError(f"Other users can open {folder}, which holds patients' images. Run: chmod 700 {folder}")
+    return f"{free_mb / 1024:.1f} GB free in {folder}"
+
+
+def _listener(node: Node) -> str:
+    listener = node.settings.listener
+    if listener.tls:
+        listener_context(listener.tls)
+    found = f"{listener.ae_title} {_address(node, 'listener', listener.host, listener.port)}"
+    if is_loopback(listener.host):
+        found += ". Only this machine can send to it: for a modality, set listener.host and allowed_senders"
+    return found
+
+
+def _console(node: Node) -> str:
+    console = node.settings.console
+    if not console.enabled:
+        return "not enabled"
+    if tls := console.tls:
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(tls.certificate, tls.key, password="")
+        except OSError as error:
+            raise NodeError(
+                f"Cannot load {tls.certificate} and {tls.key}: {error.strerror}. "
+                "console.tls needs a PEM certificate, and its key with no password."
+            ) from None
+    return _address(node, "console", console.host, console.port)
+
+
+def _address(node: Node, section: str, host: str, port: int) -> str:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        running = any(process.role == Role.LISTENER for process in status(node).processes)
+        if error.errno == errno.EADDRINUSE and running:
+            return f"on {host}:{port}, in use while the node runs"
+        remedy = f"Stop the other program, or change {section}.port" if error.errno == errno.EADDRINUSE else ""
+        cause = str(error.strerror).partition(" (while")[0]
+        remedy = remedy or f"Check {section}.host and {section}.port"
+        raise NodeError(f"Cannot listen on {host}:{port}: {cause}. {remedy}.") from None
+    return f"on {host}:{port}, which is free"
+
+
+def _reports(node: Node) -> str:
+    forms = wanted_forms(node.settings)
+    warm_up(tuple(forms))
+    return f"{', '.join(forms)}, with {'the site' if node.sd_table else 'the Brush Foundation'}'s SD table"
+
+
+def _engine(node: Node) -> str:
+    from boneage.node.work.engine import open_assessor
+
+    assessor = open_assessor(node)
+    return f"{assessor.engine_name} gives model {assessor.model_id}'s own answer to its probe"
+
+
+def _destination(settings: Settings, destination: Destination) -> str:
+    taken = probe(settings, destination)
+    if refused := [form for form, takes in taken.items() if not takes]:
+        classes = " or ".join(f'{UID(form.sop_class_uid).name} ("{form}")' for form in refused)
+        older = ' Older archives often take "enhanced-sr".' if "sr" in refused else ""
+        raise NodeError(f"It answers, but does not take {classes}. Enable that there, or change its forms.{older}")
+    if destination.url:
+        return f"{destination.url} answers. STOW-RS does not say which classes it takes"
+    return f"{destination.ae_title} at {destination.host}:{destination.port} answers, and takes {', '.join(taken)}"

@@ -1,0 +1,22 @@
+"""The one rule for who is who."""
+
+from datetime import date
+from typing import NamedTuple
+
+
+class Patient(NamedTuple):
+    """What a study says of whose it is."""
+
+    id: str
+    issuer: str = ""
+    birth_date: date | None = None
+    sex: str | None = None
+
+    def has_same_id(self, other: "Patient") -> bool:
+        """A PACS may add its issuer to an image that had none. Within one study, this makes the same patient."""
+        return self.id == other.id and len({self.issuer, other.issuer} - {""}) <= 1
+
+    def is_same_child(self, other: "Patient") -> bool:
+        """Across studies an ID is too little, since IDs are mistyped and reused."""
+        known = self.id and self.birth_date and self.sex
+        return bool(known) and self.has_same_id(other) and (self.birth_date, self.sex) == (other.birth_date, other.sex)

@@ -1,0 +1,1 @@
+"""What every process needs: its handle on the node, the broker, heartbeats, logs and health."""

@@ -1,0 +1,114 @@
+"""Prometheus metrics. They are read from the ledger at each scrape, so any one process gives the whole node's."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from boneage.node.ledger import OUTAGES, drift, models
+from boneage.node.ledger.drift import Findings, Flag
+from boneage.node.ledger.models import InService
+from boneage.node.ledger.tables import LIVE, DeliveryRow, ImageRow, ObjectRow, ResultRow
+from boneage.node.runtime.heartbeat import Role
+from boneage.node.runtime.monitoring import judge, status
+from boneage.node.runtime.node import Node
+
+_RECENT_IMAGES = 200
+
+
+def exposition(node: Node) -> tuple[bytes, str]:
+    registry = CollectorRegistry(auto_describe=False)
+    registry.register(_LedgerCollector(node))
+    ProcessCollector(registry=registry)
+    return generate_latest(registry), CONTENT_TYPE_LATEST
+
+
+class _LedgerCollector(Collector):
+    def __init__(self, node: Node) -> None:
+        self._node = node
+
+    def collect(self) -> Iterator[Metric]:
+        try:
+            metrics = list(_from_ledger(self._node))
+        except OUTAGES:
+            metrics = []
+        yield GaugeMetricFamily("boneage_ledger_up", "Whether the ledger answered.", bool(metrics))
+        yield from metrics
+
+
+def _from_ledger(node: Node) -> Iterator[Metric]:
+    state = status(node)
+    queues = {"live": state.live, "backfill": state.backfill}
+    yield GaugeMetricFamily("boneage_healthy", "Whether /health is ok.", judge(node, state).ok)
+    yield gauge("waiting_jobs", "Images not yet finished.", "queue", {k: v.count for k, v in queues.items()})
+    ages = {name: queue.oldest_seconds for name, queue in queues.items()}
+    yield gauge("oldest_waiting_job_seconds", "Age of the oldest unfinished image.", "queue", ages)
+    counts = {name: backlog.count for name, backlog in state.undelivered.items()}
+    yield gauge("undelivered_objects", "Report objects not yet confirmed.", "destination", counts)
+    ages = {name: backlog.oldest_seconds for name, backlog in state.undelivered.items()}
+    yield gauge("oldest_undelivered_seconds", "Age of the oldest unconfirmed object.", "destination", ages)
+    running = {role.value: sum(process.role == role for process in state.processes) for role in Role}
+    yield gauge("processes", "Processes with a recent heartbeat.", "role", running)
+    yield GaugeMetricFamily("boneage_notices", "Notices that await an administrator.", state.notices)
+    yield GaugeMetricFamily("boneage_spool_free_bytes", "Free space on the spool's disk.", state.free_bytes)
+
+    images = CounterMetricFamily("boneage_images", "Images by their first outcome.", labels=["outcome", "reason"])
+    for labels, count in ({("assessed", ""): 0} | state.outcomes).items():
+        images.add_metric([str(label) for label in labels], count)
+    yield images
+
+    about = f"Latency of each stage over the latest {_RECENT_IMAGES} images."
+    latency = Metric("boneage_stage_seconds", about, "summary")
+    with node.ledger.reading() as session:
+        for stage, seconds in recent_latencies(session).items():
+            for share in (0.5, 0.95):
+                value = seconds[int(share * len(seconds))]
+                latency.add_sample(latency.name, {"stage": stage, "quantile": str(share)}, value)
+    yield latency
+    with node.ledger.reading() as session:
+        serving, watched = models.in_service(session), drift.findings(session)
+    yield from _of_models_and_scanners(serving, watched)
+
+
+def _of_models_and_scanners(serving: InService, watched: Sequence[Findings]) -> Iterator[Metric]:
+    in_service = GaugeMetricFamily("boneage_model", "The live model, and any that shadows.", labels=["role", "model"])
+    for role, model_id in serving._asdict().items():
+        if model_id:
+            in_service.add_metric([role, model_id], 1)
+    yield in_service
+    flags = GaugeMetricFamily("boneage_scanner_flag", "Whether a scanner needs a look.", labels=["scanner", "flag"])
+    for each, flag in itertools.product(watched, Flag):
+        flags.add_metric([each.scanner, flag], flag in each.flags)
+    yield flags
+    for name in ("distance", "drift", "refusal_rate", "bias_months", "mae_months"):
+        values = {each.scanner: value for each in watched if (value := getattr(each, name)) is not None}
+        yield gauge(f"scanner_{name}", str(Findings.model_fields[name].description), "scanner", values)
+
+
+def gauge(name: str, about: str, label: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(f"boneage_{name}", about, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family
+
+
+def recent_latencies(session: Session) -> dict[str, list[float]]:
+    """Sorted seconds by stage for the latest live images. `deliver` runs from the result to the first object sent."""
+    first_sent = (
+        select(func.min(DeliveryRow.sent_at - DeliveryRow.created_at))
+        .join(DeliveryRow.object)
+        .join(ObjectRow.result)
+        .where(ResultRow.image_id == ImageRow.id, ResultRow.bone_age_months.is_not(None))
+        .scalar_subquery()
+    )
+    recent = select(ImageRow.timings, first_sent, ImageRow.priority).order_by(ImageRow.id.desc()).limit(_RECENT_IMAGES)
+    stages: dict[str, list[float]] = {}
+    for timings, delivery, priority in session.execute(recent):
+        for stage, seconds in ((timings or {}) | {"deliver": delivery}).items():
+            if seconds is not None and priority == LIVE:
+                stages.setdefault(stage, []).append(seconds)
+    return {stage: sorted(seconds) for stage, seconds in stages.items()}

@@ -1,0 +1,63 @@
+"""The handle through which every process and command reaches the node's shared state."""
+
+import os
+import secrets
+import socket
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+from boneage.node.errors import NodeError
+from boneage.node.ledger import Ledger
+from boneage.node.ledger.spool import Spool
+from boneage.node.runtime.broker.notifier import Notifier
+from boneage.node.settings import Settings
+
+if TYPE_CHECKING:
+    from boneage.inference.growth.sd_table import SdTable
+    from boneage.inference.reading import Policy
+
+
+def _process_name() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(3)}"
+
+
+@dataclass
+class Node:
+    settings: Settings
+    ledger: Ledger
+    spool: Spool
+    notifier: Notifier
+    name: str = field(default_factory=_process_name)
+    """This process, as the holder of leases."""
+
+    @classmethod
+    def open(cls, settings: Settings) -> Self:
+        ledger = Ledger.open(settings)
+        try:
+            spool = Spool(settings.spool_dir)
+        except OSError as error:
+            raise NodeError(f"Cannot write to {settings.spool_dir}: {error.strerror}. Check data_dir.") from None
+        return cls(settings, ledger, spool, Notifier(settings))
+
+    @cached_property
+    def sd_table(self) -> "SdTable | None":
+        """The site's own, if it has one."""
+        from boneage.inference.growth.sd_table import SdTable
+        from boneage.inference.spreadsheet import SpreadsheetError
+
+        path = self.settings.reports.sd_table
+        try:
+            return SdTable.read(path) if path else None
+        except (OSError, SpreadsheetError) as error:
+            raise NodeError(f"reports.sd_table: {error}") from None
+
+    @cached_property
+    def policy(self) -> "Policy":
+        from boneage.inference.reading import Policy
+
+        return Policy(**self.settings.triage.model_dump())
+
+    def close(self) -> None:
+        self.notifier.close()
+        self.ledger.close()
