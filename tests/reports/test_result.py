@@ -134,6 +134,7 @@ class TestTrend:
         "other",
         [
             {"PatientID": "42"},
+            {"IssuerOfPatientID": "SOUTH"},
             {"PatientBirthDate": "20140316"},
             {"StudyDate": "20260101"},
             {"StudyDate": "20250315"},
