@@ -22,8 +22,9 @@ from boneage.node.errors import NodeError
 from boneage.node.ledger import models
 from boneage.node.ledger.database import SQLITE_FILE, LedgerError
 from boneage.node.ledger.models import ModelRow, PromotionRow
+from boneage.node.ledger.processes import ProcessRow
 from boneage.node.ledger.spool import Spool, sync
-from boneage.node.ledger.tables import IS_OPEN, Base, DeliveryRow, ImageRow, ObjectRow, ProcessRow
+from boneage.node.ledger.tables import IS_OPEN, Base, DeliveryRow, ImageRow, ObjectRow
 from boneage.node.runtime import monitoring
 from boneage.node.runtime.logs import describe
 from boneage.node.runtime.node import Node

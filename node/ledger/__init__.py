@@ -1,5 +1,7 @@
 """The ledger: the one true record of every image, result and delivery."""
 
+from sqlalchemy.orm import Session
+
 from boneage.node.ledger.database import OUTAGES, Ledger, LedgerError
 
-__all__ = ["OUTAGES", "Ledger", "LedgerError"]
+__all__ = ["OUTAGES", "Ledger", "LedgerError", "Session"]

@@ -8,6 +8,7 @@ from sqlalchemy import ColumnElement, delete, exists, func, select
 from sqlalchemy.orm import aliased
 
 from boneage.node.ledger.clock import now
+from boneage.node.ledger.processes import ProcessRow
 from boneage.node.ledger.readings import ReadingKind, ReadingRow
 from boneage.node.ledger.tables import (
     IS_IGNORED,
@@ -16,7 +17,6 @@ from boneage.node.ledger.tables import (
     ImageRow,
     JobState,
     ObjectRow,
-    ProcessRow,
     ResultRow,
 )
 from boneage.node.runtime.node import Node

@@ -219,17 +219,6 @@ class NoticeRow(Base):
     dismissed_at: Mapped[float | None]
 
 
-class ProcessRow(Base):
-    """A running listener, worker or sender, as of its last heartbeat."""
-
-    __tablename__ = "processes"
-
-    name: Mapped[str] = mapped_column(primary_key=True)
-    role: Mapped[str]
-    detail: Mapped[str] = mapped_column(default="")
-    seen_at: Mapped[float] = mapped_column(default=now())
-
-
 class TallyRow(Base):
     """Images finished so far. Kept apart so that metrics need no scan, and retention does not lower them."""
 

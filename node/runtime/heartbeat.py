@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from boneage.node.ledger import OUTAGES
 from boneage.node.ledger.clock import now
-from boneage.node.ledger.tables import ProcessRow
+from boneage.node.ledger.processes import ProcessRow
 from boneage.node.runtime.logs import describe
 from boneage.node.runtime.node import Node
 

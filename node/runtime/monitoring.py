@@ -7,6 +7,7 @@ from sqlalchemy import func, select
 
 from boneage.node.ledger import OUTAGES
 from boneage.node.ledger.clock import now
+from boneage.node.ledger.processes import ProcessRow
 from boneage.node.ledger.tables import (
     IS_OPEN,
     IS_PENDING,
@@ -14,7 +15,6 @@ from boneage.node.ledger.tables import (
     DeliveryRow,
     ImageRow,
     NoticeRow,
-    ProcessRow,
     TallyRow,
 )
 from boneage.node.runtime.heartbeat import Role, is_alive

@@ -39,6 +39,9 @@ class TriageSettings(Section):
     max_age_years: int = Field(
         default=21, gt=0, description="Older patients are ignored, unless bone age is asked for."
     )
+    assess_injuries: bool = Field(
+        default=False, description="Also assess hands whose header names an injury or an infection, and not bone age."
+    )
 
 
 class ReportSettings(Section):

@@ -5,7 +5,8 @@ from unittest.mock import patch
 from sqlalchemy import insert
 
 from boneage.node.intake.admit import admit_draft
-from boneage.node.ledger.tables import ImageRow, ProcessRow
+from boneage.node.ledger.processes import ProcessRow
+from boneage.node.ledger.tables import ImageRow
 from tests.support.double import DoubleAssessor, Sees
 from tests.support.images import expected_age, radiograph, save
 from tests.support.pacs import bone_age

@@ -18,7 +18,7 @@ from boneage.node.admin.checks.decoders import check_decoders
 from boneage.node.delivery.transport import DeliveryError, probe
 from boneage.node.dicom.tls import listener_context
 from boneage.node.errors import NodeError
-from boneage.node.ledger.tables import ProcessRow
+from boneage.node.ledger.processes import ProcessRow
 from boneage.node.reports.forms import warm_up
 from boneage.node.runtime.broker.notifier import Notifier
 from boneage.node.runtime.heartbeat import Role
