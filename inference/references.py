@@ -19,11 +19,10 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydantic import BaseModel, TypeAdapter
 
-from boneage.inference.bundle import Bundle, BundleError
+from boneage.inference.bundle import REFERENCE_HANDS, Bundle, BundleError
 from boneage.inference.crops import HandFrame
 from boneage.inference.radiograph import Sex
 
-REFERENCE_HANDS = "reference-hands.zip"
 FARTHEST_MONTHS = 12
 """A reference hand further than this from a child's bone age would mislead more than it helps."""
 
@@ -54,13 +53,18 @@ class ReferenceHand:
 
         `frame` says where that hand lies in `pixels`. What lies outside them is 0.
         """
-        if (shrink := self.frame.reach_px / frame.reach_px) < 1:
-            pixels = cv2.resize(pixels, (0, 0), fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
-            frame = HandFrame(frame.x * shrink, frame.y * shrink, self.frame.reach_px, frame.turn_degrees)
-        # OpenCV counts from a pixel's centre, a frame from its corner.
-        source, target = (each.to_pixels([(0, 0), (1, 0), (0, 1)]) - 0.5 for each in (frame, self.frame))
-        matrix = cv2.getAffineTransform(source.astype(np.float32), target.astype(np.float32))
-        return cv2.warpAffine(pixels, matrix, Image.open(io.BytesIO(self.jpeg)).size, flags=cv2.INTER_CUBIC)
+        return aligned(pixels, frame, self.frame, Image.open(io.BytesIO(self.jpeg)).size)
+
+
+def aligned(pixels: NDArray[Any], frame: HandFrame, onto: HandFrame, size: tuple[int, int]) -> NDArray[Any]:
+    """A picture of this width and height, in which the hand that lay at `frame` lies at `onto`."""
+    if (shrink := onto.reach_px / frame.reach_px) < 1:
+        pixels = cv2.resize(pixels, (0, 0), fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)
+        frame = HandFrame(frame.x * shrink, frame.y * shrink, onto.reach_px, frame.turn_degrees)
+    # OpenCV counts from a pixel's centre, a frame from its corner.
+    source, target = (each.to_pixels([(0, 0), (1, 0), (0, 1)]) - 0.5 for each in (frame, onto))
+    matrix = cv2.getAffineTransform(source.astype(np.float32), target.astype(np.float32))
+    return cv2.warpAffine(pixels, matrix, size, flags=cv2.INTER_CUBIC)
 
 
 class _Entry(BaseModel):

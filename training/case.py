@@ -23,3 +23,9 @@ class Case:
     """Splits go by this. Without a patient column, each image is its own child."""
     site: str | None = None
     readers: tuple[ReaderAge, ...] = ()
+
+    def __post_init__(self) -> None:
+        if (sex := Sex.parse(self.sex)) is None:
+            raise ValueError(f"{self.path} needs a sex, F or M")
+        object.__setattr__(self, "sex", sex)
+        object.__setattr__(self, "path", Path(self.path))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from boneage.inference.crops import HandFrame
 from boneage.inference.radiograph import Radiograph
 from boneage.inference.reading.shrinking import shrink
-from boneage.training.looks import blurred, log_uniform, to_unit_range
+from boneage.training.augmentation import blurred, log_uniform, to_unit_range
 
 Grey = NDArray[np.float32]
 Alteration = Callable[[Grey, HandFrame, Generator], NDArray[Any]]

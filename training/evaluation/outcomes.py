@@ -7,8 +7,10 @@ from typing import NamedTuple
 from boneage.inference.assessment import Assessment
 from boneage.inference.assessor import Assessor
 from boneage.inference.bulk import assess_files
-from boneage.inference.radiograph import Sex
+from boneage.inference.crops import HandFrame
+from boneage.inference.radiograph import Radiograph, Sex
 from boneage.inference.refusal import Refusal
+from boneage.inference.scoring import error_months
 from boneage.training.case import Case
 from boneage.training.progress import track
 
@@ -52,3 +54,15 @@ def score(assessor: Assessor, cases: Sequence[Case]) -> Outcomes:
         else:
             outcomes.scored.append(Scored(case, case.months, replace(result, distribution=(), features=())))
     return outcomes
+
+
+def error_of(result: Assessment, reader_months: float) -> float:
+    return error_months(
+        result.bone_age_months, reader_months, at_or_above=result.mature, at_or_below=result.at_or_below
+    )
+
+
+def frame_in_pixels(image: Radiograph, result: Assessment) -> HandFrame:
+    """Where the hand lies in `image.pixels`, which may be smaller than the source image."""
+    rows, columns = image.pixels.shape
+    return HandFrame.of(result.regions.scaled(columns / image.columns, rows / image.rows))

@@ -109,7 +109,7 @@ def _labelled(
 
 def _unlabelled(folder: Folder) -> tuple[list[Case], list[str]]:
     cases, problems = [], []
-    for image in _inspect_all(folder.files, Policy()):
+    for image in _inspect_all(folder.files, Policy(assess_injuries=True)):
         if image.ignored:
             continue
         if image.refusal:
