@@ -1,12 +1,13 @@
 """A bone age, with everything that a report says about how it was reached."""
 
+from copy import copy
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import ClassVar
+from typing import ClassVar, NamedTuple, Self
 
 from boneage.inference.radiograph import Sex
 from boneage.inference.refusal import Outcome
-from boneage.inference.regions import Region, Regions
+from boneage.inference.regions import Outline, Region, Regions
 
 
 class Scale(StrEnum):
@@ -17,13 +18,19 @@ class Scale(StrEnum):
     TW3 = "TW3"
 
 
+class Thumbnail(NamedTuple):
+    jpeg: bytes
+    scale: float
+    """Its pixels to each of the source image's."""
+
+
 @dataclass(frozen=True)
 class RegionAge:
     """The age of one region, read from its own pixels."""
 
     region: Region
     months: float
-    outline: tuple[tuple[float, float], ...]
+    outline: Outline
     """Its four corners as (x, y) in the source image's pixels. The rectangle turns with the hand."""
     at_or_above: bool = False
     """The region has stopped changing, so `months` is only a lower bound."""
@@ -35,7 +42,7 @@ class Assessment:
 
     bone_age_months: float
     interval_months: tuple[float, float]
-    """Holds a reader's age for 90% of images like those that the bundle was calibrated on."""
+    """Holds a reader's age for at least 90% of images like those that the bundle was calibrated on."""
     sex: Sex
     regions: Regions
     model_id: str
@@ -57,6 +64,24 @@ class Assessment:
     """The older and the younger of two regions that differ by more than in 95% of the calibration hands."""
     other_hands_months: tuple[float, ...] = ()
     """The ages of the image's other hands that could be read. They agree with this one."""
+    regional_months: float | None = field(default=None, repr=False, compare=False)
+    """The regions' joint age before calibration, which adaptation needs beside `features`."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "sex", Sex(self.sex))
+        object.__setattr__(self, "scale", Scale(self.scale))
+
+    def with_thumbnail(self, thumbnail: Thumbnail) -> Self:
+        """A copy that can show itself in a notebook. The thumbnail is no field, so it is never compared or stored."""
+        shown = copy(self)
+        object.__setattr__(shown, "_thumbnail", thumbnail)
+        return shown
+
+    def _repr_png_(self) -> bytes | None:
+        from boneage.inference.notebook import picture
+
+        thumbnail = getattr(self, "_thumbnail", None)
+        return picture(self, thumbnail) if thumbnail else None
 
     @property
     def hands_read(self) -> int:

@@ -1,36 +1,56 @@
-"""Takes radiographs through the detector and the cascade, to an assessment or a refusal."""
+"""Takes radiographs through the detector and the age networks, to an assessment or a refusal."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
-
+from boneage.inference import notebook
 from boneage.inference.assessment import Assessment
-from boneage.inference.bundle import CASCADE_GRAPH, CASCADE_PROBE, DETECTOR_GRAPH, DETECTOR_PROBE, Bundle
-from boneage.inference.cascade import Estimate, estimate
-from boneage.inference.crops import HandFrame, cut_crops
-from boneage.inference.detector import Detector, Sighting
-from boneage.inference.engines import EngineError, EngineKind, open_engine
-from boneage.inference.radiograph import Radiograph, Sex
-from boneage.inference.reading import read_radiograph
+from boneage.inference.bundle import CASCADE_GRAPH, DETECTOR_GRAPH, REGIONAL_GRAPH, Bundle
+from boneage.inference.cascade import estimate
+from boneage.inference.conclusion import conclude, refuse
+from boneage.inference.crops import REGION_WINDOWS, HandFrame, cut, inside_surround
+from boneage.inference.detector import Detector, SeenHand
+from boneage.inference.engines import EngineKind
+from boneage.inference.probe import ProvenEngine
+from boneage.inference.radiograph import Pixels, Radiograph, Sex
+from boneage.inference.reading import Source, read_radiograph
 from boneage.inference.refusal import Outcome, Reason, Refusal
+from boneage.inference.regional import RegionEstimates, estimate_regions
+from boneage.inference.regions import Box, Outline, Region, Regions
+from boneage.inference.several_hands import HandResult, one_result
 
-PROBE_TOLERANCE_MONTHS = 0.5
 
-_MESSAGES = {
-    Reason.NO_HAND: "No hand seen from the front or back was found in the image.",
-    Reason.INCOMPLETE_HAND: (
-        "The image does not show one whole, flat hand clearly. Bone age is read from the bones between "
-        "the fingertips and the distal radius and ulna."
-    ),
-    Reason.TOO_COARSE: "The hand covers too few pixels to read. Send the image at its original size.",
-    Reason.UNKNOWN_SEX: (
-        "The patient's sex is not given as F or M, and bone age depends on it. "
-        "Correct Patient's Sex and send the image again, or supply the sex."
-    ),
-    Reason.CONTRADICTED_SEX: "The sex that was supplied is not the image's own.",
-}
+class _Plate(NamedTuple):
+    """The part of a radiograph that the networks see."""
+
+    radiograph: Radiograph
+    window: Box
+
+    @property
+    def pixels(self) -> Pixels:
+        return cut(self.radiograph.pixels, self.window)
+
+    def in_source(self, x: float, y: float) -> tuple[float, float]:
+        rows, columns = self.radiograph.pixels.shape
+        return (
+            (x + self.window.left) * self.radiograph.columns / columns,
+            (y + self.window.top) * self.radiograph.rows / rows,
+        )
+
+    def regions_in_source(self, regions: Regions) -> Regions:
+        return Regions(*(Box(*self.in_source(*box[:2]), *self.in_source(*box[2:])) for box in regions.boxes))
+
+    def outline(self, frame: HandFrame, region: Region) -> Outline:
+        corners = (self.in_source(*corner) for corner in frame.to_pixels(REGION_WINDOWS[region].corners).tolist())
+        return tuple((round(x, 1), round(y, 1)) for x, y in corners)
+
+
+class _Readable(NamedTuple):
+    plate: _Plate
+    regions: Regions
+    sex: Sex
 
 
 class Assessor:
@@ -41,96 +61,77 @@ class Assessor:
         bundle: Bundle | Path | str | None = None,
         engine: EngineKind = "auto",
         threads: int | None = None,
-        cache_dir: Path | None = None,
+        cache_dir: Path | str | None = None,
     ) -> None:
         self.bundle = bundle if isinstance(bundle, Bundle) else Bundle.open(bundle)
         self.model_id = self.bundle.model_id
         self._manifest = self.bundle.manifest
-        self._detector_engine, self._cascade_engine = (
-            open_engine(self.bundle.folder / graph, engine, cache_dir=cache_dir, threads=threads)
-            for graph in (DETECTOR_GRAPH, CASCADE_GRAPH)
-        )
-        self.engine_name = self._cascade_engine.name
+        cache_dir = Path(cache_dir) if cache_dir else None
+        proven = partial(ProvenEngine, self.bundle, kind=engine, cache_dir=cache_dir, threads=threads)
+        self._detector_engine, self._cascade_engine = proven(DETECTOR_GRAPH), proven(CASCADE_GRAPH)
+        self._regional_engine = proven(REGIONAL_GRAPH) if self._manifest.calibration.regional else None
+        self.engine_name, self.engine_description = self._cascade_engine.name, self._cascade_engine.description
         self.detector = Detector(self._detector_engine, self._manifest.detector_px, self._manifest.limits.region_score)
-        self.prove()
 
     def prove(self) -> None:
-        """Raise `EngineError` unless both engines give the answers that PyTorch gave to the bundle's probes."""
-        probe = self.bundle.tensors(CASCADE_PROBE)
-        months = self._cascade_engine.run({"crops": probe["crops"], "male": probe["male"]})["months"]
-        off_months = np.abs(months - probe["months"]).max()
-        if not off_months <= PROBE_TOLERANCE_MONTHS:
-            raise EngineError(f"{self.engine_name} is {off_months:.2f} months off on the probe of {self.model_id}")
-        probe = self.bundle.tensors(DETECTOR_PROBE)
-        off = np.abs(self._detector_engine.run({"images": probe["images"]})["boxes"] - probe["boxes"])[0]
-        strongest = probe["boxes"][0, 4:].argmax(axis=1)
-        if not (off[4:].max() <= 0.1 and off[:4, strongest].max() <= 0.01 * self._manifest.detector_px):
-            raise EngineError(f"{self.engine_name} misplaces the regions on the probe of {self.model_id}")
+        """Raise `EngineError` unless every engine gives the answers that PyTorch gave to the bundle's probes."""
+        for engine in filter(None, (self._detector_engine, self._cascade_engine, self._regional_engine)):
+            engine.prove()
 
-    def assess(self, image: Radiograph | Path | str, sex: Sex | str | None = None) -> Assessment | Refusal:
-        """Assess a DICOM, PNG or JPEG file. `sex` supplies a missing sex, and never overrides the file's."""
-        sex = None if sex is None else Sex(sex.upper())
-        radiograph = image if isinstance(image, Radiograph) else read_radiograph(Path(image), sex)
+    def assess(self, image: Source, sex: Sex | str | None = None) -> Assessment | Refusal:
+        """Assess a DICOM, PNG or JPEG file, a pydicom Dataset, a PIL image or an array.
+
+        `sex` supplies a missing sex, and never overrides the header's.
+        """
+        radiograph = read_radiograph(image, sex)
         if isinstance(radiograph, Refusal):
             return radiograph
-        if sex and radiograph.sex not in (None, sex):
-            return _refuse(Reason.CONTRADICTED_SEX)
-        return self.assess_batch([replace(radiograph, sex=radiograph.sex or sex)])[0]
+        [result] = self.assess_batch([radiograph])
+        return result.with_thumbnail(notebook.thumbnail(radiograph)) if isinstance(result, Assessment) else result
 
     def assess_batch(self, radiographs: Sequence[Radiograph]) -> list[Assessment | Refusal]:
-        sightings = self.detector.locate([radiograph.pixels for radiograph in radiographs])
-        refusals = [self._screen(*pair) for pair in zip(radiographs, sightings, strict=True)]
-        settings = self._manifest.preprocessing
-        crops, sexes = [], []
-        for radiograph, sighting, refusal in zip(radiographs, sightings, refusals, strict=True):
-            if not refusal:
-                assert sighting.regions and radiograph.sex
-                crops.append(cut_crops(radiograph.pixels, HandFrame.of(sighting.regions), settings))
-                sexes.append(radiograph.sex)
-        estimates = iter(estimate(self._cascade_engine, crops, sexes, settings.mirror_average))
+        plates = [self._plate(radiograph) for radiograph in radiographs]
+        sightings = self.detector.locate([plate.pixels for plate in plates])
+        screened = [
+            [self._screen(plate, seen) for seen in sighting.hands]
+            for plate, sighting in zip(plates, sightings, strict=True)
+        ]
+        read = iter(self._read([hand for hands in screened for hand in hands if isinstance(hand, _Readable)]))
         return [
-            refusal or self._conclude(radiograph, sighting, next(estimates))
-            for radiograph, sighting, refusal in zip(radiographs, sightings, refusals, strict=True)
+            one_result([next(read) if isinstance(hand, _Readable) else hand for hand in hands])
+            if hands
+            else refuse(Reason.NO_HAND, outcome=Outcome.REFUSED if radiograph.hand_study else Outcome.IGNORED)
+            for radiograph, hands in zip(radiographs, screened, strict=True)
         ]
 
-    def _screen(self, radiograph: Radiograph, sighting: Sighting) -> Refusal | None:
-        if not sighting.hands_seen:
-            return _refuse(Reason.NO_HAND, Outcome.REFUSED if radiograph.hand_study else Outcome.IGNORED)
-        if sighting.regions is None:
-            return _refuse(Reason.INCOMPLETE_HAND)
-        if HandFrame.of(sighting.regions).reach_px < self._manifest.limits.coarsest_px:
-            return _refuse(Reason.TOO_COARSE)
-        if radiograph.sex is None:
-            return _refuse(Reason.UNKNOWN_SEX)
-        return None
+    def _plate(self, radiograph: Radiograph) -> _Plate:
+        everything = Box(0, 0, *radiograph.pixels.shape[::-1])
+        trim = self._manifest.preprocessing.standard_pose
+        return _Plate(radiograph, inside_surround(radiograph.pixels) if trim else everything)
 
-    def _conclude(self, radiograph: Radiograph, sighting: Sighting, estimate: Estimate) -> Assessment | Refusal:
-        assert sighting.regions and radiograph.sex
-        limits, calibration = self._manifest.limits, self._manifest.calibration
-        if estimate.whole < limits.whole_score:
-            return _refuse(Reason.INCOMPLETE_HAND)
-        line, end_months = calibration.lines[radiograph.sex], limits.mature_months[radiograph.sex]
-        months = max(line.slope * estimate.months + line.offset_months, 0.0)
-        half_months = calibration.interval_factor * estimate.spread
-        bone_age_months = round(min(months, end_months), 1)
-        rows, columns = radiograph.pixels.shape
-        return Assessment(
-            bone_age_months=bone_age_months,
-            interval_months=(
-                round(min(max(months - half_months, 0.0), bone_age_months), 1),
-                round(months + half_months, 1),
-            ),
-            sex=radiograph.sex,
-            regions=sighting.regions.scaled(radiograph.columns / columns, radiograph.rows / rows),
-            model_id=self.model_id,
-            scale=self._manifest.scale,
-            mature=months >= end_months,
-            below_validated_range=months < limits.youngest_months,
-            hands_seen=sighting.hands_seen,
-            distribution=estimate.distribution_about(months),
-            features=tuple(estimate.features.tolist()),
+    def _screen(self, plate: _Plate, seen: SeenHand) -> _Readable | HandResult:
+        if seen.regions is None:
+            refusal = refuse(Reason.INCOMPLETE_HAND, seen.not_found)
+        elif HandFrame.of(seen.regions).reach_px < self._manifest.limits.coarsest_px:
+            refusal = refuse(Reason.TOO_COARSE)
+        elif plate.radiograph.sex is None:
+            refusal = refuse(Reason.UNKNOWN_SEX)
+        else:
+            return _Readable(plate, seen.regions, plate.radiograph.sex)
+        return HandResult(refusal, seen.box.longest_side)
+
+    def _read(self, readable: Sequence[_Readable]) -> list[HandResult]:
+        settings, sexes = self._manifest.preprocessing, [each.sex for each in readable]
+        hands = self.detector.posed([(each.plate.pixels, each.regions) for each in readable], settings)
+        wholes = estimate(
+            self._cascade_engine, [hand.crops(settings) for hand in hands], sexes, settings.mirror_average
         )
-
-
-def _refuse(reason: Reason, outcome: Outcome = Outcome.REFUSED) -> Refusal:
-    return Refusal(outcome, reason, _MESSAGES[reason])
+        parts: list[RegionEstimates] = (
+            estimate_regions(self._regional_engine, hands, sexes) if self._regional_engine else [{} for _ in hands]
+        )
+        results = []
+        for (plate, regions, sex), hand, whole, part in zip(readable, hands, wholes, parts, strict=True):
+            outline = partial(plate.outline, hand.image_frame)
+            result = conclude(self._manifest, sex, whole, part, plate.regions_in_source(regions), outline)
+            results.append(HandResult(result, regions.hand.longest_side, hand.mirrored))
+        return results

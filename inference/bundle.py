@@ -68,7 +68,9 @@ class Bundle:
                     f"formats up to {FORMAT_VERSION}. Upgrade boneage to use it."
                 )
             manifest = Manifest.model_validate(stated)
-            listed = dict.fromkeys((*FILES, *manifest.files))
+            listed = dict.fromkeys(
+                (*FILES, *(REGIONAL_FILES if manifest.calibration.regional else ()), *manifest.files)
+            )
             altered = [name for name in listed if digest(folder / name) != manifest.files.get(name)]
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise BundleError(f"{folder} is not a model bundle: {error}") from error

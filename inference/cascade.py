@@ -31,13 +31,17 @@ class Estimate(NamedTuple):
         return tuple((moved / (moved.sum() or 1)).round(5).tolist())
 
 
+def male_input(sexes: Sequence[Sex]) -> NDArray[np.float32]:
+    return np.array([[Sex(sex) is Sex.MALE] for sex in sexes], np.float32)
+
+
 def estimate(
     engine: "Engine", crops: Sequence[NDArray[np.float32]], sexes: Sequence[Sex], mirror_average: bool
 ) -> list[Estimate]:
     if not crops:
         return []
     views = [*crops, *(crop[..., ::-1] for crop in crops)] if mirror_average else crops
-    male = np.array([[sex is Sex.MALE] for sex in sexes] * (len(views) // len(crops)), np.float32)
+    male = male_input([*sexes] * (len(views) // len(crops)))
     outputs = engine.run({"crops": np.stack(views), "male": male})
     means = [outputs[name].reshape(-1, len(crops), *outputs[name].shape[1:]).mean(axis=0) for name in Estimate._fields]
     if not all(np.isfinite(mean).all() for mean in means):

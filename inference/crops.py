@@ -1,6 +1,7 @@
 """The pixel pipeline from a located hand to the cascade's input. Training and inference share it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,8 @@ REGION_WINDOWS = {
     Region.FINGERS: Box(-0.55, -1.38, 0.55, -0.41),
 }
 """They do not overlap. The fingers' takes in the metacarpals' heads, and leaves out most of the thumb."""
+_WHITE_SHARE = 0.03
+"""Of the range of grey levels, at its top."""
 _WRIST_SIZE = (144, 80)
 _FINGERS_SIZE = (256, 224)
 _THENAR_WINDOW = Box(-0.44, -0.34, 0.44, -0.16)
@@ -41,8 +44,12 @@ class HandFrame:
 
     @classmethod
     def of(cls, regions: Regions) -> "HandFrame":
-        reach_px = math.dist(regions.carpal.centre, regions.phalanx.centre)
-        return cls(*regions.carpal.centre, max(reach_px, 1.0), regions.turn_degrees)
+        return cls.through(regions.carpal.centre, regions.phalanx.centre)
+
+    @classmethod
+    def through(cls, carpal: Sequence[float], phalanx: Sequence[float]) -> "HandFrame":
+        across, up = phalanx[0] - carpal[0], carpal[1] - phalanx[1]
+        return cls(carpal[0], carpal[1], max(math.hypot(across, up), 1.0), math.degrees(math.atan2(across, up)))
 
     def to_pixels(self, points: Any) -> NDArray[np.float64]:
         turn = math.radians(self.turn_degrees)
@@ -55,10 +62,10 @@ class Hand:
     """A located hand at the networks' level of detail, with its grey levels and which way round it lies."""
 
     image: NDArray[Any]
-    """The whole source image."""
+    image_frame: HandFrame
     pixels: NDArray[np.float32]
+    """The part of `image` about the hand."""
     frame: HandFrame
-    """Within `pixels`."""
     background: float
     bone: float
     """Below `background` in a negative."""
@@ -66,11 +73,11 @@ class Hand:
     """Its crops are flipped, to bring the thumb to the right."""
 
     @classmethod
-    def of(cls, image: NDArray[Any], frame: HandFrame, settings: Preprocessing) -> "Hand":
-        pixels, frame = at_common_detail(image, frame, settings.detail_px)
+    def of(cls, image: NDArray[Any], image_frame: HandFrame, settings: Preprocessing) -> "Hand":
+        pixels, frame = at_common_detail(image, image_frame, settings.detail_px)
         background, bone = _levels(pixels, frame)
-        mirrored = settings.thumb_right and _thumb_is_left(pixels, frame, background, bone)
-        return cls(image, pixels, frame, background, bone, mirrored)
+        mirrored = settings.standard_pose and _thumb_is_left(pixels, frame, background, bone)
+        return cls(image, image_frame, pixels, frame, background, bone, mirrored)
 
     def crops(self, settings: Preprocessing) -> NDArray[np.float32]:
         """[crops, height, width]: upright, bone bright, and scaled so that the hand spans about 0 to 1."""
@@ -89,6 +96,15 @@ class Hand:
             "wrist": np.stack([self._region(region, _WRIST_SIZE) for region in (Region.RADIUS_ULNA, Region.CARPALS)]),
             "fingers": self._region(Region.FINGERS, _FINGERS_SIZE)[None],
         }
+
+    def upright(self, window: Box, size: tuple[int, int]) -> NDArray[np.float32]:
+        """Any window, in reaches, as the crops show it."""
+        return _scaled(self._view(window, size, self.background), self.background, self.bone)
+
+    def frame_through(self, carpal: Sequence[float], phalanx: Sequence[float]) -> HandFrame:
+        """The frame in `image` that has its centres at these points of the upright hand, in reaches."""
+        points = np.multiply([carpal, phalanx], (-1 if self.mirrored else 1, 1))
+        return HandFrame.through(*self.image_frame.to_pixels(points).tolist())
 
     def _region(self, region: Region, size: tuple[int, int]) -> NDArray[np.float32]:
         """Scaled by its own grey levels, so that no bone outside it bears on its age."""
@@ -111,6 +127,18 @@ class Hand:
 def cut_crops(pixels: NDArray[Any], frame: HandFrame, settings: Preprocessing) -> NDArray[np.float32]:
     """The cascade's input for the hand in this frame."""
     return Hand.of(pixels, frame, settings).crops(settings)
+
+
+def cut(image: NDArray[Any], window: Box) -> NDArray[Any]:
+    return image[int(window.top) : int(window.bottom), int(window.left) : int(window.right)]
+
+
+def inside_surround(image: NDArray[Any]) -> Box:
+    """The image less any white margin, such as a film scanner or a collimator leaves."""
+    low, high = float(image[::4, ::4].min()), float(image[::4, ::4].max())
+    white = high - _WHITE_SHARE * (high - low)
+    columns, rows = (np.flatnonzero(image.min(axis=axis) <= white) for axis in (0, 1))
+    return Box(int(columns[0]), int(rows[0]), int(columns[-1]) + 1, int(rows[-1]) + 1)
 
 
 def at_common_detail(pixels: NDArray[Any], frame: HandFrame, detail_px: int) -> tuple[NDArray[np.float32], HandFrame]:

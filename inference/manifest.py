@@ -1,16 +1,22 @@
 """What a model bundle says about itself."""
 
 import hashlib
-from operator import not_
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
 
 from boneage.inference.assessment import Scale
 from boneage.inference.radiograph import Sex
+from boneage.inference.regions import Region
+from boneage.inference.scoring import Months
 
 FORMAT_VERSION = 2
-"""Fields that format 1 lacks are left out while at their defaults, so that its bundles keep their IDs."""
+_AS_IN_FORMAT_1: dict[str, dict[str, Any]] = {
+    "preprocessing": {"standard_pose": False},
+    "calibration": {"regional": None},
+    "limits": {"open_ends": False, "visible_score": 0.5, "region_mature_months": {}},
+}
+"""The fields that format 1 lacks, with the values under which its bundles give the ages that they always gave."""
 
 Crop = Literal["image", "hand", "carpal", "phalanx"]
 
@@ -28,8 +34,8 @@ class Preprocessing(Section):
     """A sharper hand is shrunk to this many pixels from carpus to middle finger, since blur reads as age."""
     mirror_average: bool = False
     """Also read the mirror image, at twice the cost."""
-    thumb_right: bool = Field(default=False, exclude_if=not_)
-    """Flip a hand whose thumb is on the left, so that a left and a right hand reach the networks alike."""
+    standard_pose: bool = True
+    """Trim a white surround, locate the hand again once it is upright, and flip it if the thumb is on the left."""
 
 
 class Architecture(Section):
@@ -46,12 +52,34 @@ class Line(Section):
     slope: FiniteFloat = 1.0
     offset_months: FiniteFloat = 0.0
 
+    def __call__(self, months: Months) -> Months:
+        return self.slope * months + self.offset_months  # type: ignore[operator,return-value]
+
+    def then(self, other: "Line") -> "Line":
+        return Line(slope=other.slope * self.slope, offset_months=other(self.offset_months))
+
+
+class RegionalCalibration(Section):
+    lines: dict[Sex, Line] = {Sex.FEMALE: Line(), Sex.MALE: Line()}
+    """Applied to each region's months."""
+    share: float = Field(default=0.0, ge=0, le=1)
+    """Of the regions' joint age in the whole hand's. The rest is the cascade's."""
+    discordant_spreads: FiniteFloat
+    """Two regions are further apart than this in under 5% of the calibration hands."""
+
 
 class Calibration(Section):
     lines: dict[Sex, Line] = {Sex.FEMALE: Line(), Sex.MALE: Line()}
     """Applied to the network's months."""
     interval_factor: FiniteFloat = Field(gt=0)
     """The 90% interval reaches this many of the network's `spread` to each side."""
+    regional: RegionalCalibration | None = None
+    """None in a bundle with no regional network."""
+
+    def blend(self, cascade_months: Months, regional_months: Months) -> Months:
+        """The whole hand's age, before its line."""
+        share = self.regional.share if self.regional else 0.0
+        return (1 - share) * cascade_months + share * regional_months  # type: ignore[operator,return-value]
 
 
 class Limits(Section):
@@ -63,6 +91,18 @@ class Limits(Section):
     """Below this there were too few hands to validate the model."""
     mature_months: dict[Sex, float] = {Sex.FEMALE: 192, Sex.MALE: 210}
     """The end of the scale: from here on, adults' hands and the oldest children's read alike."""
+    open_ends: bool = True
+    """Under `youngest_months` the age is an upper bound, and at either end the interval runs on to the scale's."""
+    visible_score: float = 0.5
+    """A region that scores under this is hidden, and the hand is refused."""
+    region_mature_months: dict[Region, dict[Sex, float]] = {
+        Region.CARPALS: {Sex.FEMALE: 156, Sex.MALE: 180},
+        Region.FINGERS: {Sex.FEMALE: 180, Sex.MALE: 204},
+    }
+    """For the regions that stop changing before the whole hand does."""
+
+    def end_months(self, sex: Sex, region: Region) -> float:
+        return min(self.mature_months[sex], self.region_mature_months.get(region, self.mature_months)[sex])
 
 
 class Provenance(Section):
@@ -93,8 +133,19 @@ class Manifest(Section):
     adaptation: dict[str, Any] | None = None
     """How an adapted bundle was made, and how it compared with its parent on held-out local labels."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _complete_format_1(cls, stated: Any) -> Any:
+        if not isinstance(stated, dict) or stated.get("format_version") != 1:
+            return stated
+        sections = (name for name in _AS_IN_FORMAT_1 if isinstance(stated.get(name), dict))
+        return stated | {name: _AS_IN_FORMAT_1[name] | stated[name] for name in sections}
+
     @property
     def model_id(self) -> str:
         """Changes with whatever can change a result, and with nothing else."""
-        decisive = self.model_dump_json(exclude={"name", "provenance", "parent", "metrics", "adaptation"})
+        left_out: dict[str, Any] = dict.fromkeys(("name", "provenance", "parent", "metrics", "adaptation"), True)
+        if self.format_version == 1:
+            left_out |= {name: set(fields) for name, fields in _AS_IN_FORMAT_1.items()}
+        decisive = self.model_dump_json(exclude=left_out)
         return f"{self.name}-{hashlib.sha256(decisive.encode()).hexdigest()[:12]}"

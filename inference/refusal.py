@@ -43,3 +43,7 @@ class Refusal:
     reason: Reason
     message: str
     """The cause and its remedy, for the report. It never quotes a patient's data."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "outcome", Outcome(self.outcome))
+        object.__setattr__(self, "reason", Reason(self.reason))

@@ -8,6 +8,9 @@ from typing import NamedTuple
 REGION_NAMES = ("Hand", "Carpal", "Phalanx")
 """The detector's classes."""
 
+Outline = tuple[tuple[float, float], ...]
+"""A polygon's corners, as (x, y)."""
+
 
 class Region(StrEnum):
     """A part of the hand that gets an age of its own."""
@@ -33,6 +36,15 @@ class Box(NamedTuple):
     @property
     def centre(self) -> tuple[float, float]:
         return (self.left + self.right) / 2, (self.top + self.bottom) / 2
+
+    @property
+    def longest_side(self) -> float:
+        return max(self.right - self.left, self.bottom - self.top)
+
+    @property
+    def corners(self) -> Outline:
+        """Clockwise from the top left."""
+        return (self.left, self.top), (self.right, self.top), (self.right, self.bottom), (self.left, self.bottom)
 
     def scaled(self, across: float, down: float) -> "Box":
         return Box(self.left * across, self.top * down, self.right * across, self.bottom * down)

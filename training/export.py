@@ -22,8 +22,11 @@ from boneage.inference.bundle import Bundle, SourceFeatures, digest
 from boneage.inference.cascade import Estimate
 from boneage.inference.folders import is_vacant, whole_folder
 from boneage.inference.manifest import FORMAT_VERSION, Manifest
+from boneage.inference.probe import Tensors, probe_name, write_probe
+from boneage.inference.regional import RegionEstimate
 from boneage.training.cascade.network import Cascade, Served
 from boneage.training.errors import TrainingError
+from boneage.training.regional.network import Regional, ServedRegional
 
 _LARGE_TENSOR = 1024
 
@@ -67,16 +70,25 @@ def copy_files(source: Bundle, folder: Path, *files: str) -> None:
 
 
 def write_detector(folder: Path, network: nn.Module, probe: NDArray[np.float32]) -> None:
-    _write_graph(
-        folder / names.DETECTOR_GRAPH, network, {"images": probe[None]}, ("boxes",), folder / names.DETECTOR_PROBE
-    )
+    _write_graph(folder / names.DETECTOR_GRAPH, network, {"images": probe[None]}, ("boxes",))
 
 
 def write_cascade(folder: Path, network: Cascade, probe: NDArray[np.float32]) -> None:
-    weights = {name: _compact(tensor.cpu().contiguous().numpy()) for name, tensor in network.state_dict().items()}
-    (folder / names.CASCADE_WEIGHTS).write_bytes(save(weights))
+    _write_weights(folder / names.CASCADE_WEIGHTS, network)
     inputs = {"crops": probe[None], "male": np.ones((1, 1), np.float32)}
-    _write_graph(folder / names.CASCADE_GRAPH, Served(network), inputs, Estimate._fields, folder / names.CASCADE_PROBE)
+    _write_graph(folder / names.CASCADE_GRAPH, Served(network), inputs, Estimate._fields)
+
+
+def write_regional(folder: Path, network: Regional, probe: dict[str, NDArray[np.float32]]) -> None:
+    _write_weights(folder / names.REGIONAL_WEIGHTS, network)
+    inputs = {name: crops[None] for name, crops in probe.items()} | {"male": np.ones((1, 1), np.float32)}
+    _write_graph(folder / names.REGIONAL_GRAPH, ServedRegional(network), inputs, RegionEstimate._fields)
+
+
+def _write_weights(path: Path, network: nn.Module) -> None:
+    path.write_bytes(
+        save({name: _compact(tensor.cpu().contiguous().numpy()) for name, tensor in network.state_dict().items()})
+    )
 
 
 def write_source_features(folder: Path, source: SourceFeatures) -> None:
@@ -92,13 +104,17 @@ def _compact(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _write_graph(
-    path: Path, network: nn.Module, inputs: dict[str, NDArray[np.float32]], outputs: tuple[str, ...], probe: Path
+    path: Path, network: nn.Module, inputs: dict[str, NDArray[np.float32]], outputs: tuple[str, ...]
 ) -> None:
     network = copy.deepcopy(network).to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
     tensors = [torch.from_numpy(array) for array in inputs.values()]
-    with torch.no_grad():
-        answers = {name: answer.contiguous().numpy() for name, answer in zip(outputs, network(*tensors), strict=True)}
-    probe.write_bytes(save(inputs | answers))
+
+    @torch.no_grad()
+    def run(batch: Tensors) -> Tensors:
+        answers = network(*(torch.from_numpy(batch[name]) for name in inputs))
+        return {name: answer.numpy() for name, answer in zip(outputs, answers, strict=True)}
+
+    write_probe(path.with_name(probe_name(path.name)), inputs, run)
     for chatty in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(chatty).setLevel(logging.ERROR)
     batch = torch.export.Dim("batch")

@@ -2,20 +2,14 @@ import json
 import shutil
 
 import pytest
-from safetensors.numpy import load_file, save_file
 
-from boneage.inference import Assessor
 from boneage.inference.bundle import (
-    CASCADE_PROBE,
-    DETECTOR_PROBE,
     FILES,
     MANIFEST,
     SHIPPED,
     Bundle,
     BundleError,
-    digest,
 )
-from boneage.inference.engines import EngineError
 
 
 @pytest.fixture
@@ -60,19 +54,3 @@ def test_the_model_id_follows_what_changes_results_and_nothing_else(folder):
     assert Bundle.open(folder).model_id == Bundle.open().model_id
     edit(folder, lambda manifest: manifest["calibration"]["lines"]["F"].update(offset_months=1))
     assert Bundle.open(folder).model_id != Bundle.open().model_id
-
-
-@pytest.mark.parametrize(
-    ("probe", "answer", "by", "complaint"),
-    [
-        (CASCADE_PROBE, "months", 0.6, "months off"),
-        (CASCADE_PROBE, "months", float("nan"), "months off"),
-        (DETECTOR_PROBE, "boxes", 3, "misplaces"),
-    ],
-)
-def test_an_engine_that_fails_its_probe_does_not_start(folder, probe, answer, by, complaint):
-    tensors = load_file(folder / probe)
-    save_file(tensors | {answer: tensors[answer] + by}, folder / probe)
-    edit(folder, lambda manifest: manifest["files"].update({probe: digest(folder / probe)}))
-    with pytest.raises(EngineError, match=complaint):
-        Assessor(folder)

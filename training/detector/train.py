@@ -75,7 +75,7 @@ def train_detector(
         for path, sighting in zip(
             unlabelled, locate(torch_detector(naive, side_px, _SURE_SCORE), unlabelled), strict=True
         )
-        if sighting.regions and sighting.hands_seen == 1
+        if sighting.regions and len(sighting.hands) == 1
     ]
     hands = [*hands, *found * max(round(_UNLABELLED_SHARE * len(hands) / max(len(found), 1)), 1)]
     samples = DetectorSamples(hands, [Outlined(path, None) for path in not_hands], side_px)

@@ -44,7 +44,7 @@ class RegionalSamples:
         if random.random() < self.recipe.obstructed:
             picture, hidden = obstruct(hand, random)
             hand = replace(hand, pixels=picture, background=0.0, bone=1.0)
-        if random.random() < (_WRONG_WAY_ROUND if self.preprocessing.thumb_right else 0.5):
+        if random.random() < (_WRONG_WAY_ROUND if self.preprocessing.standard_pose else 0.5):
             hand = replace(hand, mirrored=not hand.mirrored)
         in_view = hidden < _HIDDEN_OVER
         return {name: torch.from_numpy(crops) for name, crops in hand.region_crops().items()} | {

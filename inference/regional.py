@@ -1,0 +1,68 @@
+"""Runs the regional network, and turns its outputs into an age for each region."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import permutations
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from boneage.inference.cascade import male_input
+from boneage.inference.crops import Hand
+from boneage.inference.manifest import Limits, Line
+from boneage.inference.radiograph import Sex
+from boneage.inference.regions import Region
+
+if TYPE_CHECKING:
+    from boneage.inference.engines import Engine
+
+
+class RegionEstimate(NamedTuple):
+    """The graph's outputs for one region of one hand, before calibration."""
+
+    months: float
+    spread: float
+    visible: float
+    """From 0 to 1: that nothing hides the region's bones."""
+
+
+RegionEstimates = Mapping[Region, RegionEstimate]
+
+
+def estimate_regions(engine: "Engine", hands: Sequence[Hand], sexes: Sequence[Sex]) -> list[RegionEstimates]:
+    if not hands:
+        return []
+    crops = [hand.region_crops() for hand in hands]
+    inputs = {name: np.stack([each[name] for each in crops]) for name in crops[0]}
+    outputs = engine.run(inputs | {"male": male_input(sexes)})
+    values = np.stack([outputs[name] for name in RegionEstimate._fields], axis=2)
+    if not np.isfinite(values).all():
+        raise FloatingPointError("The regional network gave a value that is not a number")
+    return [dict(zip(Region, map(RegionEstimate._make, hand), strict=True)) for hand in values.tolist()]
+
+
+def joint_months(estimates: RegionEstimates) -> float:
+    """The regions' ages as one, each weighted by how sure the network is of it."""
+    months, spreads, _ = np.transpose(list(estimates.values()))
+    return float(np.average(months, weights=spreads**-4.0))
+
+
+def telling(estimates: RegionEstimates, sex: Sex, line: Line, limits: Limits) -> Iterator[tuple[Region, float, bool]]:
+    """Each region that is old enough to tell an age: its months, and whether they are only a lower bound."""
+    for region, estimate in estimates.items():
+        months, end_months = line(estimate.months), limits.end_months(sex, region)
+        if months >= limits.youngest_months:
+            yield region, min(months, end_months), months >= end_months
+
+
+def discordance(estimates: RegionEstimates, ages: Sequence[tuple[Region, float, bool]]) -> tuple[float, Region, Region]:
+    """The widest gap between two regions, in their combined spreads, with the older and the younger of them.
+
+    A bound can be the older of a pair, since its true age only widens the gap, but never the younger.
+    """
+    gaps = (
+        ((high - low) / math.hypot(estimates[older].spread, estimates[younger].spread), older, younger)
+        for (older, high, _), (younger, low, bound) in permutations(ages, 2)
+        if not bound
+    )
+    return max(gaps, default=(0.0, Region.FINGERS, Region.FINGERS))
