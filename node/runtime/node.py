@@ -1,5 +1,6 @@
 """The handle through which every process and command reaches the node's shared state."""
 
+import errno
 import os
 import secrets
 import socket
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Self
 from boneage.node.errors import NodeError
 from boneage.node.ledger import Ledger
 from boneage.node.ledger.spool import Spool
+from boneage.node.runtime.admissions import Admissions
 from boneage.node.runtime.broker.notifier import Notifier
 from boneage.node.settings import Settings
 
@@ -30,6 +32,7 @@ class Node:
     notifier: Notifier
     name: str = field(default_factory=_process_name)
     """This process, as the holder of leases."""
+    admissions: Admissions = field(default_factory=Admissions)
 
     @classmethod
     def open(cls, settings: Settings) -> Self:
@@ -57,6 +60,11 @@ class Node:
         from boneage.inference.reading import Policy
 
         return Policy(**self.settings.triage.model_dump())
+
+    def ensure_room(self) -> None:
+        """Call it before taking an image. Raises `OSError` if the disk is too full."""
+        if self.spool.free_bytes() < self.settings.listener.min_free_mb << 20:
+            raise OSError(errno.ENOSPC, f"{os.strerror(errno.ENOSPC)} (under listener.min_free_mb)")
 
     def close(self) -> None:
         self.notifier.close()
