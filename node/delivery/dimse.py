@@ -13,7 +13,7 @@ from pynetdicom.association import Association
 from pynetdicom.presentation import PresentationContext
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, STORAGE_SERVICE_CLASS_STATUS, code_to_category
 
-from boneage.node.clinic.forms import Form
+from boneage.node.clinic.forms import DICOM_FORMS, Form
 from boneage.node.delivery.transport import ClassRefusedError, DeliveryError, UnreachableError
 from boneage.node.dicom.associations import MAX_PDU_BYTES, VERIFICATION, application_entity, tune, wake_on_events
 from boneage.node.dicom.pdu_socket import BoundedSocket
@@ -85,7 +85,9 @@ class DimseTransport:
         self._opened_at = 0.0
         syntaxes: list[str | UID] = [ExplicitVRLittleEndian, ImplicitVRLittleEndian]
         # Every form is proposed, since objects may still wait in one that the destination no longer asks for.
-        self._contexts = [build_context(uid, syntaxes) for uid in (VERIFICATION, *(f.sop_class_uid for f in Form))]
+        self._contexts = [
+            build_context(uid, syntaxes) for uid in (VERIFICATION, *(f.sop_class_uid for f in DICOM_FORMS))
+        ]
         if destination.tls:
             client_context(destination.tls)  # a fault in the files stops the sender at its start
 
@@ -112,7 +114,7 @@ class DimseTransport:
             raise DeliveryError("It closed the association.") from None
         if "Status" not in answer:
             self._association.abort()
-            raise DeliveryError("It gave no answer to the C-STORE.")
+            raise DeliveryError("It gave no answer to the C-STORE.", may_have_arrived=True)
         if answer.Status != _ALREADY_STORED and code_to_category(answer.Status) not in (STATUS_SUCCESS, STATUS_WARNING):
             _, meaning = STORAGE_SERVICE_CLASS_STATUS.get(answer.Status, (None, "Failure"))
             raise DeliveryError(f"It answered 0x{answer.Status:04X} ({meaning}).", str(answer.get("ErrorComment", "")))

@@ -10,9 +10,11 @@ from boneage.node.settings import Destination, Settings
 class DeliveryError(Exception):
     """The destination did not confirm this object. The message holds no patient data, and `comment` may."""
 
-    def __init__(self, message: str, comment: str = "") -> None:
+    def __init__(self, message: str, comment: str = "", *, may_have_arrived: bool = False) -> None:
         super().__init__(message)
         self.comment = comment
+        self.may_have_arrived = may_have_arrived
+        """The object left, and no clear answer came."""
 
 
 class UnreachableError(DeliveryError):

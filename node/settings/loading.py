@@ -10,8 +10,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_settings import SettingsError
 
 from boneage.node.errors import NodeError
+from boneage.node.settings.destinations import Destination
 from boneage.node.settings.environment import misspelt_variable
-from boneage.node.settings.network import Destination
 from boneage.node.settings.sections import Settings
 from boneage.node.settings.values import config_folder, section_in
 

@@ -1,12 +1,11 @@
-"""Where the node listens, who may call it, and where it sends."""
+"""Where the node listens, who may call it, and TLS."""
 
 import ipaddress
-from typing import Annotated, Self
+from typing import Self
 
-from pydantic import Field, HttpUrl, IPvAnyNetwork, SecretStr, field_validator, model_validator
+from pydantic import Field, IPvAnyNetwork, model_validator
 
-from boneage.node.clinic.forms import DEFAULT_FORMS, Form
-from boneage.node.settings.values import AeTitle, AnyCase, Port, Section, SitePath
+from boneage.node.settings.values import AeTitle, Port, Section, SitePath
 
 
 def is_loopback(host: str) -> bool:
@@ -76,59 +75,6 @@ class ListenerSettings(Section):
             raise ValueError(
                 "to listen beyond loopback, name each sender in [[listener.allowed_senders]] (ae_title and addresses)"
             )
-        return self
-
-
-class Destination(Section):
-    name: str = Field(
-        default="", description="Its name in the ledger and in logs. By default its AE title, or its URL's host."
-    )
-    ae_title: AeTitle | None = Field(default=None, description="The called AE title, for C-STORE.")
-    host: str | None = Field(default=None, description="Host name or address, for C-STORE.")
-    port: Port | None = Field(default=None, examples=[104], description="Port, for C-STORE.")
-    url: HttpUrl | None = Field(default=None, description="A DICOMweb root, to send by STOW-RS instead.")
-    username: str | None = Field(default=None, description="User name for HTTP basic authentication.")
-    password: SecretStr | None = Field(default=None, description="Password for HTTP basic authentication.")
-    token: SecretStr | None = Field(default=None, description="Bearer token for STOW-RS.")
-    tls: ClientTls | None = Field(default=None, description="Connect by TLS, and verify the destination's certificate.")
-    forms: tuple[Annotated[Form, AnyCase], ...] = Field(
-        default=DEFAULT_FORMS,
-        min_length=1,
-        description='What it gets: "sr" (Comprehensive SR), "enhanced-sr" (for older archives), "picture", "pdf".',
-    )
-    timeout_seconds: float = Field(default=30, gt=0, description="How long to wait for a connection or an answer.")
-
-    @field_validator("url")
-    @classmethod
-    def _root(cls, url: HttpUrl | None) -> HttpUrl | None:
-        """Archives' manuals often give the STOW-RS address itself."""
-        return url and HttpUrl(str(url).rstrip("/").removesuffix("/studies"))
-
-    @model_validator(mode="after")
-    def _one_address(self) -> Self:
-        dimse = {"ae_title": self.ae_title, "host": self.host, "port": self.port}
-        if self.url and any(dimse.values()):
-            raise ValueError("give either url (STOW-RS) or ae_title, host and port (C-STORE), not both")
-        if not self.url and (missing := [key for key, value in dimse.items() if not value]):
-            raise ValueError(f"{', '.join(missing)} missing: give ae_title, host and port, or a url")
-        if self.url and (self.url.username or self.url.password):
-            raise ValueError("give credentials as username and password, not inside the url")
-        if self.url and self.tls and self.url.scheme != "https":
-            raise ValueError("tls is set, so the url must begin with https://")
-        if not self.name:
-            object.__setattr__(self, "name", self.url.host if self.url else self.ae_title)
-        return self
-
-    @model_validator(mode="after")
-    def _nothing_unused(self) -> Self:
-        if not self.url and (self.username or self.password or self.token):
-            raise ValueError(f"{self.name} takes C-STORE, and username, password and token are only for a url")
-        if self.token and (self.username or self.password):
-            raise ValueError("give either token, or username and password, not both")
-        if self.password and not self.username:
-            raise ValueError("password is set, so username must be too")
-        if self.url and self.tls and self.tls.server_name:
-            raise ValueError("tls.server_name is only for C-STORE: the certificate must name the url's host")
         return self
 
 

@@ -8,7 +8,7 @@ from pynetdicom import evt
 
 from boneage.inference.reading import SOP_CLASSES, TRANSFER_SYNTAXES
 from boneage.node.admin.backfill.archive import FIND, GET, MOVE
-from boneage.node.clinic.forms import DEFAULT_FORMS, Form
+from boneage.node.clinic.forms import DEFAULT_FORMS, DICOM_FORMS
 from boneage.node.delivery.transport import probe
 from boneage.node.intake.listener import CANNOT_UNDERSTAND, OUT_OF_RESOURCES, SUCCESS
 from boneage.node.settings import Settings
@@ -39,7 +39,7 @@ def test_the_uids_are_the_codes(heading, uids):
 
 def test_the_classes_sent():
     default = {True: "yes", False: "no"}
-    expected = [[UID(f.sop_class_uid).name, f.sop_class_uid, f, default[f in DEFAULT_FORMS]] for f in Form]
+    expected = [[UID(f.sop_class_uid).name, f.sop_class_uid, f, default[f in DEFAULT_FORMS]] for f in DICOM_FORMS]
     assert table("Classes sent") == expected
 
 

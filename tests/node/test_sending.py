@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from pydicom.uid import ImplicitVRLittleEndian
 
-from boneage.node.clinic.forms import Form
+from boneage.node.clinic.forms import DICOM_FORMS, Form
 from boneage.node.delivery.transport import UnreachableError, probe
 from boneage.node.ledger import deliveries
 from tests.support.images import expected_age, radiograph
@@ -120,7 +120,7 @@ def test_each_destination_gets_its_own_forms_by_c_store_or_stow_rs(make_bench, o
     orthanc.store(image := radiograph())
     bench.run(image)
     assert not bench.pending()
-    assert [len(pacs.reports(image, form)) for form in Form] == [0, 1, 0, 1]
+    assert [len(pacs.reports(image, form)) for form in DICOM_FORMS] == [0, 1, 0, 1]
     assert len(orthanc.find("Study", PatientID=image.PatientID)) == 1
     assert sorted(each.Modality for each in orthanc.instances(PatientID=image.PatientID)) == ["CR", "OT", "SR"]
     assert all(probe(bench.node.settings, bench.node.settings.destinations[1]).values())

@@ -6,12 +6,13 @@ from io import BytesIO
 from pydicom import dcmread
 
 from boneage.node.admin.demo.pacs import StandInPacs
-from boneage.node.clinic.forms import Form
+from boneage.node.clinic.forms import DICOM_FORMS, Form
 from tests.support.tools import free_port, wait_for
 
 
 class ScriptedPacs(StandInPacs, AbstractContextManager):
     def __init__(self, ae_title="PACS", **options):
+        options.setdefault("forms", DICOM_FORMS)
         self.ae_title = ae_title
         self.answer = lambda event: 0
         """Gives each C-STORE's status. An object is kept on success or a warning."""
@@ -34,7 +35,7 @@ class ScriptedPacs(StandInPacs, AbstractContextManager):
     def restart(self, **options):
         """After `stop`, on the same port and with all that it had."""
         files = self.files
-        StandInPacs.__init__(self, self.port, **options)
+        StandInPacs.__init__(self, self.port, **{"forms": DICOM_FORMS} | options)
         files.update(self.files)
         self.files = files
 
