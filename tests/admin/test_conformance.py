@@ -8,7 +8,7 @@ from pynetdicom import evt
 
 from boneage.inference.reading import SOP_CLASSES, TRANSFER_SYNTAXES
 from boneage.node.admin.backfill.archive import FIND, GET, MOVE
-from boneage.node.clinic.forms import DEFAULT_FORMS, DICOM_FORMS
+from boneage.node.clinic.forms import DEFAULT_FORMS, DICOM_FORMS, Form
 from boneage.node.delivery.transport import probe
 from boneage.node.intake.listener import CANNOT_UNDERSTAND, OUT_OF_RESOURCES, SUCCESS
 from boneage.node.settings import Settings

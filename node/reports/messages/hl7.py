@@ -37,7 +37,9 @@ _CONTROLS = {chr(code): f"X{code:02X}" for code in (*range(0x20), 0x7F)}
 def oru_r01(result: Result, status: ResultStatus) -> bytes:
     of_report, of_observations = _STATUSES[status]
     segments = [_msh(result, status), _pid(result), *_order(result, of_report), *_observations(result, of_observations)]
-    message = hl7.parse("MSH|^~\\&|" + "".join(f"\r{name}|" for name, _ in segments[1:]))
+    message = hl7.parse("MSH|^~\\&|")
+    del message[0][3:]
+    message.extend(message.create_segment([message.create_field([name])]) for name, _ in segments[1:])
     for segment, (_, fields) in zip(message, segments, strict=True):
         for number, field in fields.items():
             for repetition, value in enumerate(field if isinstance(field, list) else [field], 1):
@@ -56,7 +58,9 @@ def addressed(content: bytes, destination: Destination) -> tuple[bytes, str]:
         destination.receiving_facility,
     )
     for number, name in enumerate(names, 3):
-        _assign(header, tuple((name or "").split("^")), number, 1)
+        if name:
+            header(number, header.create_field([]))
+            _assign(header, tuple(name.split("^")), number, 1)
     if not any(str(patient(3)).split("^")[3:4]):
         _assign(patient, destination.issuer or "", 3, 1, 4, 1)
     return str(message).encode(), str(header(10))
