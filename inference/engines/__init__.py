@@ -3,11 +3,21 @@
 from pathlib import Path
 from typing import Literal
 
-from boneage.inference.engines import tensorrt_plan
-from boneage.inference.engines.cache import BUNDLE_CACHE
+from boneage.inference.engines import tensorrt_library
+from boneage.inference.engines.cache import BUNDLE_CACHE, copy_exported_engines
 from boneage.inference.engines.protocol import CompiledEngine, Engine, EngineError, Tensor
 
-__all__ = ["BUNDLE_CACHE", "CompiledEngine", "Engine", "EngineError", "EngineKind", "Tensor", "open_engine"]
+__all__ = [
+    "BUNDLE_CACHE",
+    "CompiledEngine",
+    "Engine",
+    "EngineError",
+    "EngineKind",
+    "Tensor",
+    "check_gpu",
+    "copy_exported_engines",
+    "open_engine",
+]
 
 EngineKind = Literal["auto", "openvino", "openvino-fp32", "tensorrt"]
 
@@ -34,16 +44,30 @@ def open_engine(
 
         return OpenVinoEngine(graph, cache_dir, threads, allow_bf16 and kind == "openvino")
     if kind == "tensorrt":
-        library = tensorrt_plan.load_library()
+        library = tensorrt_library.load_library()
         from boneage.inference.engines.tensorrt import TensorRtEngine
 
         return TensorRtEngine(library, graph, cache_dir)
     raise EngineError(f"There is no engine named {kind!r}. Choose auto, openvino, openvino-fp32 or tensorrt.")
 
 
+def check_gpu(kind: EngineKind) -> str:
+    """Say which GPU this kind of engine would use, or raise an `EngineError` that says what to mend."""
+    if kind not in ("auto", "tensorrt"):
+        return f"not used: the engine is {kind}"
+    if kind == "auto" and not _has_tensorrt_and_gpu():
+        return f"not used: {'none was found' if tensorrt_library.installed_module() else 'TensorRT is not installed'}"
+    trt = tensorrt_library.load_library()
+    from boneage.inference.engines.cuda import find_card
+
+    card = find_card()
+    tensorrt_library.targets_for(trt, card.capability, str(card))
+    return f"{card}, with a driver for CUDA {card.cuda_version}, and {tensorrt_library.library_name(trt)}"
+
+
 def _has_tensorrt_and_gpu() -> bool:
     """Once both are there, any fault is an error, and never a quiet return to the CPU."""
-    if tensorrt_plan.installed_module() is None:
+    if tensorrt_library.installed_module() is None:
         return False
     try:
         from boneage.inference.engines import cuda

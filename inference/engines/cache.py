@@ -46,13 +46,29 @@ class EngineCache:
                     return deserialise(plan)
         return None
 
+    def write(self, plan: bytes) -> None:
+        _write_whole(self.path, _checksum(plan) + plan)
+
     def store(self, plan: bytes) -> None:
-        partial = self.path.with_name(f".{uuid.uuid4().hex}.partial")
+        """Write it where that is possible. An engine works without its cache."""
         try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            partial.write_bytes(_checksum(plan) + plan)
-            partial.replace(self.path)
+            self.write(plan)
         except OSError as error:
             log.warning("The compiled engine could not be cached, so the next start compiles it again: %s", error)
-            with suppress(OSError):
-                partial.unlink()
+
+
+def copy_exported_engines(bundle_folder: Path, cache_dir: Path) -> None:
+    """Let a copy of a bundle use the engines that were exported into the original. Their names say what they fit."""
+    for engine in (bundle_folder / BUNDLE_CACHE).glob("[!.]*"):
+        if not (cache_dir / engine.name).exists():
+            _write_whole(cache_dir / engine.name, engine.read_bytes())
+
+
+def _write_whole(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -12,14 +12,23 @@ from cuda.bindings import driver
 
 from boneage.inference.engines.protocol import EngineError, Tensor
 
+_OLDEST_CUDA, _OLDEST_DRIVER = 13_000, 580
+_REMEDIES = {
+    "CUDA_ERROR_NO_DEVICE": "Check nvidia-smi and CUDA_VISIBLE_DEVICES, and that this user may open /dev/nvidia*.",
+    "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH": "The NVIDIA driver has changed since the machine started. Restart it.",
+    "CUDA_ERROR_UNKNOWN": "Often the nvidia-uvm module is not loaded. As root, run: nvidia-modprobe -u -c 0",
+}
+
 
 def _call(function: str, *arguments: Any) -> Any:
     try:
         status, *results = getattr(driver, function)(*arguments)
     except RuntimeError as error:
-        raise EngineError(f"The NVIDIA driver cannot be loaded: {error}") from error
+        raise EngineError(
+            f"The NVIDIA driver cannot be loaded. Install {_OLDEST_DRIVER} or later. ({error})"
+        ) from error
     if status != driver.CUresult.CUDA_SUCCESS:
-        raise EngineError(f"The GPU failed in {function}: {status.name}.")
+        raise EngineError(f"The GPU failed in {function}: {status.name}. {_REMEDIES.get(status.name, '')}".strip())
     return results[0] if results else None
 
 
@@ -30,6 +39,36 @@ def is_present() -> bool:
     except RuntimeError:
         return False
     return status not in (driver.CUresult.CUDA_ERROR_NO_DEVICE, driver.CUresult.CUDA_ERROR_STUB_LIBRARY)
+
+
+@dataclass(frozen=True)
+class Card:
+    name: str
+    capability: str
+    """Its compute capability, such as SM75."""
+    cuda_version: str
+    """The newest that its driver runs."""
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.capability})"
+
+
+def find_card() -> Card:
+    """The first visible device. Raises `EngineError` if it, or its driver, cannot be used."""
+    version = _call("cuDriverGetVersion")
+    cuda_version = f"{version // 1000}.{version % 1000 // 10}"
+    if version < _OLDEST_CUDA:
+        raise EngineError(
+            f"The NVIDIA driver is too old: it runs CUDA {cuda_version}, and TensorRT needs {_OLDEST_CUDA // 1000}. "
+            f"Install driver {_OLDEST_DRIVER} or later, or use the openvino engine."
+        )
+    _call("cuInit", 0)
+    device = _call("cuDeviceGet", 0)
+    attribute = driver.CUdevice_attribute
+    major = _call("cuDeviceGetAttribute", attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)
+    minor = _call("cuDeviceGetAttribute", attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)
+    name = _call("cuDeviceGetName", 256, device).partition(b"\0")[0].decode()
+    return Card(name, f"SM{major}{minor}", cuda_version)
 
 
 @dataclass(frozen=True)
@@ -46,13 +85,8 @@ class Gpu:
         self._held = ExitStack()
         # At exit the driver may be gone already, and it frees everything itself.
         weakref.finalize(self, self._held.close).atexit = False
-        _call("cuInit", 0)
+        self.card = find_card()
         device = _call("cuDeviceGet", 0)
-        attribute = driver.CUdevice_attribute
-        major = _call("cuDeviceGetAttribute", attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)
-        minor = _call("cuDeviceGetAttribute", attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)
-        name = _call("cuDeviceGetName", 256, device).partition(b"\0")[0].decode()
-        self.description = f"{name} (SM{major}{minor}, CUDA {_call('cuDriverGetVersion')})"
         self._context = _call("cuDevicePrimaryCtxRetain", device)
         self._held.callback(driver.cuDevicePrimaryCtxRelease, device)
         self.activate()

@@ -2,6 +2,7 @@
 
 TensorRT has no switch for this: it runs each node in the type that the graph gives it. FP16 counts in steps of an
 eighth near 200, so months, the softmax and the boxes' coordinates stay in FP32, as do all inputs and outputs.
+So do means and sums: over a whole feature map, the running total can pass FP16's largest value, 65,504.
 """
 
 import numpy as np
@@ -12,7 +13,7 @@ _FEATURES = "features"
 _HALVED_OPERATORS = {
     *("Conv", "Gemm", "MatMul", "BatchNormalization", "Add", "Sub", "Mul", "Div"),
     *("Relu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish"),
-    *("MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool", "ReduceMean", "ReduceMax", "Resize"),
+    *("MaxPool", "GlobalMaxPool", "ReduceMax", "Resize"),
     *("Concat", "Split", "Slice", "Pad", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Identity"),
 }
 

@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 Tensor = NDArray[np.float32]
 
+MAX_BATCH = 8
+"""The most items that an engine computes at once. It takes longer batches in parts."""
+
 
 class EngineError(RuntimeError):
     """A runtime is missing, or cannot build or run a graph. It is never an image's fault."""

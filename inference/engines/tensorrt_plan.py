@@ -1,94 +1,62 @@
-"""An ONNX graph to a serialised TensorRT engine, with either of NVIDIA's two packages."""
+"""An ONNX graph to a serialised TensorRT engine, which NVIDIA calls a plan."""
 
-import functools
-import importlib
-import importlib.util
-import logging
+import platform
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from boneage.inference.engines.protocol import EngineError
+import onnx
+from google.protobuf.message import DecodeError
 
-log = logging.getLogger(__name__)
+from boneage.inference.engines.cache import EngineCache
+from boneage.inference.engines.half_precision import to_half_precision
+from boneage.inference.engines.protocol import MAX_BATCH, EngineError
+from boneage.inference.engines.tensorrt_library import TURING, is_rtx, library_name, logger, require
+from boneage.inference.engines.turing import without_fp32_matmul
 
-MAX_BATCH = 8
-RECIPE = f"fp16, batch {MAX_BATCH}, revision 1"
+BATCH_SIZES = (1, MAX_BATCH)
+"""An optimisation profile each. No other shape is run, so all are tuned for, compiled at the start and probed."""
+
+_RECIPE = f"fp16, batches {BATCH_SIZES}, revision 2"
 """Part of the cache key. It changes whenever the same graph would be built differently."""
 
-# The last is TensorRT for RTX where its wheels are installed without the metapackage.
-_MODULES = ("tensorrt", "tensorrt_rtx", "tensorrt_rtx_bindings")
-_INSTALL = "In the source folder: pip install '.[tensorrt]', or '.[tensorrt-rtx]' for an RTX card"
+
+def plan_cache(trt: Any, graph: Path, folder: Path | None, targets: Sequence[str]) -> EngineCache:
+    system = (platform.system(), platform.machine())
+    return EngineCache(graph, folder, "tensorrt", library_name(trt), *targets, *system, _RECIPE)
 
 
-def installed_module() -> str | None:
-    return next((name for name in _MODULES if importlib.util.find_spec(name)), None)
-
-
-def load_library() -> Any:
-    name = installed_module()
-    if name is None:
-        raise EngineError(f"TensorRT is not installed. {_INSTALL}.")
-    try:
-        for needed in ("onnx", "cuda.bindings.driver"):
-            if importlib.util.find_spec(needed) is None:
-                raise ModuleNotFoundError(needed)
-        return importlib.import_module(name)
-    except ImportError as error:
-        raise EngineError(f"TensorRT cannot be loaded ({error}). {_INSTALL}.") from error
-
-
-@functools.cache
-def logger(trt: Any) -> Any:
-    """TensorRT keeps the first logger that it is given for the life of the process."""
-
-    class Logger(trt.ILogger):
-        last_error = "it gave no reason"
-
-        def log(self, severity: Any, message: str) -> None:
-            if int(severity) <= int(trt.ILogger.Severity.ERROR):
-                self.last_error = message
-            if int(severity) <= int(trt.ILogger.Severity.WARNING):
-                log.warning("TensorRT: %s", message)
-
-    return Logger()
-
-
-def failure(trt: Any, what: str) -> EngineError:
-    """TensorRT's calls return None or False, and tell the logger why."""
-    return EngineError(f"TensorRT cannot {what}: {logger(trt).last_error}")
-
-
-def build_plan(trt: Any, graph: Path, *, for_this_gpu: bool = True) -> bytes:
-    """TensorRT for RTX can also build with no GPU, for all the cards that it supports."""
-    import onnx
-    from google.protobuf.message import DecodeError
-
-    from boneage.inference.engines.half_precision import to_half_precision
-
+def graph_to_build(graph: Path, targets: Sequence[str]) -> onnx.ModelProto:
     try:
         model = to_half_precision(onnx.load(graph))
     except (DecodeError, onnx.shape_inference.InferenceError) as error:
         raise EngineError(f"{graph.name} is not an ONNX graph: {error}") from error
+    return without_fp32_matmul(model) if TURING in targets else model
+
+
+def build_plan(trt: Any, graph: Path, targets: Sequence[str]) -> bytes:
+    """`targets` come from `targets_for`. The full TensorRT needs the card itself."""
+    model = graph_to_build(graph, targets)
     builder = trt.Builder(logger(trt))
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, logger(trt))
     if not parser.parse(model.SerializeToString()):
         errors = "; ".join(str(parser.get_error(index)) for index in range(parser.num_errors))
         raise EngineError(f"TensorRT cannot parse {graph.name}: {errors}")
-    profile = builder.create_optimization_profile()
-    for index in range(network.num_inputs):
-        tensor = network.get_input(index)
-        item = tuple(tensor.shape)[1:]
-        # Tuned for one image, which is what somebody is waiting for.
-        profile.set_shape(tensor.name, (1, *item), (1, *item), (MAX_BATCH, *item))
     config = builder.create_builder_config()
-    config.add_optimization_profile(profile)
+    for size in BATCH_SIZES:
+        profile = builder.create_optimization_profile()
+        for tensor in map(network.get_input, range(network.num_inputs)):
+            shape = (size, *tuple(tensor.shape)[1:])
+            profile.set_shape(tensor.name, shape, shape, shape)
+        config.add_optimization_profile(profile)
     # TF32 keeps no more digits than FP16, and is on by default for the layers that were left in FP32.
     config.clear_flag(trt.BuilderFlag.TF32)
-    if for_this_gpu and hasattr(trt, "ComputeCapability"):
-        config.num_compute_capabilities = 1
-        config.set_compute_capability(trt.ComputeCapability.CURRENT, 0)
+    if is_rtx(trt):
+        config.num_compute_capabilities = len(targets)
+        for index, target in enumerate(targets):
+            require(
+                trt, config.set_compute_capability(getattr(trt.ComputeCapability, target), index), f"target {target}"
+            )
     plan = builder.build_serialized_network(network, config)
-    if plan is None:
-        raise failure(trt, f"build {graph.name}")
-    return bytes(plan)
+    return bytes(require(trt, plan, f"build {graph.name} for {', '.join(targets)}"))

@@ -10,11 +10,11 @@ from safetensors.numpy import save_file
 from boneage.inference import probe
 from boneage.inference.bundle import CASCADE_GRAPH, DETECTOR_GRAPH, Bundle
 from boneage.inference.engines import EngineError, open_engine
-from boneage.inference.engines.tensorrt_plan import MAX_BATCH
+from boneage.inference.engines.protocol import MAX_BATCH
 from boneage.inference.probe import ProvenEngine, probe_batch, probe_name, write_probe
+from tests.inference.engines.graphs import SHIPPED_GRAPHS
 
 SHIPPED = Bundle.open()
-GRAPHS = sorted(name for name in SHIPPED.manifest.files if name.endswith(".onnx"))
 
 
 class Remembering:
@@ -101,13 +101,13 @@ both_probes = pytest.mark.parametrize("one_row", [False, True], ids=["full probe
 
 
 @both_probes
-@pytest.mark.parametrize("graph", GRAPHS)
+@pytest.mark.parametrize("graph", SHIPPED_GRAPHS)
 def test_a_sound_engine_starts(start, graph, one_row):
     assert start(graph, no_fault, one_row=one_row).name == "faulty"
 
 
 @both_probes
-@pytest.mark.parametrize("graph", GRAPHS)
+@pytest.mark.parametrize("graph", SHIPPED_GRAPHS)
 @pytest.mark.parametrize("fault", [repeats_the_first_row, leaves_the_last_row_unwritten, is_wrong_on_a_lone_image])
 def test_an_engine_that_mishandles_batches_does_not_start(start, graph, fault, one_row):
     with pytest.raises(EngineError, match=f"A faulty engine fails the probe for {graph}"):
@@ -123,7 +123,7 @@ def test_an_engine_that_mistakes_the_sex_does_not_start(start, fault, precision,
 
 
 @both_probes
-@pytest.mark.parametrize("graph", GRAPHS)
+@pytest.mark.parametrize("graph", SHIPPED_GRAPHS)
 def test_every_output_is_checked(start, graph, one_row):
     for name in sound(graph).run(sound(graph).hand):
         for change in (np.zeros_like, np.ones_like, lambda output: output * np.nan, lambda output: output[:1]):
@@ -131,7 +131,7 @@ def test_every_output_is_checked(start, graph, one_row):
                 start(graph, changing(name, change), one_row=one_row)
 
 
-@pytest.mark.parametrize("graph", GRAPHS)
+@pytest.mark.parametrize("graph", SHIPPED_GRAPHS)
 def test_no_image_can_stand_in_for_its_neighbour(start, graph):
     for row in range(2, MAX_BATCH):
 
@@ -163,7 +163,7 @@ def test_the_probe_fills_the_largest_batch():
     assert len(probe_batch(sound(CASCADE_GRAPH).hand)["male"]) == MAX_BATCH
 
 
-@pytest.mark.parametrize("graph", GRAPHS)
+@pytest.mark.parametrize("graph", SHIPPED_GRAPHS)
 def test_the_cpus_best_precision_passes_a_full_probe_and_a_format_1_bundle_stays_in_fp32(graph, tmp_path):
     shutil.copy(SHIPPED.folder / graph, tmp_path)
     engine, bundle = sound(graph), Bundle(tmp_path, SHIPPED.manifest)

@@ -1,6 +1,6 @@
 import pytest
 
-from boneage.inference.engines import tensorrt_plan
+from boneage.inference.engines import tensorrt_library
 from tests.inference.engines.graphs import write_graph
 
 
@@ -11,9 +11,9 @@ def graph(tmp_path):
 
 @pytest.fixture(scope="session")
 def trt():
-    if tensorrt_plan.installed_module() is None:
+    if tensorrt_library.installed_module() is None:
         pytest.skip("neither the tensorrt nor the tensorrt-rtx extra is installed")
-    return tensorrt_plan.load_library()
+    return tensorrt_library.load_library()
 
 
 @pytest.fixture(scope="session")
@@ -31,7 +31,7 @@ def real_gpu(has_gpu):
 
 @pytest.fixture(scope="session")
 def rtx_without_gpu(trt, has_gpu):
-    if has_gpu or not hasattr(trt, "ComputeCapability"):
+    if has_gpu or not tensorrt_library.is_rtx(trt):
         pytest.skip("this stands in for a GPU, and needs TensorRT for RTX on a machine that has none")
     return trt
 

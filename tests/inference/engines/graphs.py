@@ -4,6 +4,9 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from boneage.inference.bundle import SHIPPED
+
+SHIPPED_GRAPHS = sorted(path.name for path in SHIPPED.glob("*.onnx"))
 SIDE, WIDTH, BINS = 12, 8, 241
 _TEXT = f"""
 <ir_version: 8, opset_import: ["": 17]>
@@ -51,5 +54,10 @@ def expected_months(inputs, seed=0):
     patches = np.lib.stride_tricks.sliding_window_view(inputs["crops"][:, 0], (3, 3), axis=(1, 2))
     lit = np.maximum(np.einsum("nyxij,kij->nyxk", patches, given["kernels"][:, 0]), 0)
     features = lit.mean(axis=(1, 2)) @ given["stored_mixing"][:, :, 0, 0].T
-    odds = np.exp(np.hstack([features, inputs["male"]]) @ given["head"])
+    return head_months(features, inputs["male"], seed)
+
+
+def head_months(features, male, seed=0):
+    given = weights(seed)
+    odds = np.exp(np.hstack([features, male]).astype(np.float64) @ given["head"])
     return odds @ given["ages"] / odds.sum(axis=1)

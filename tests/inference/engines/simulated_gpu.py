@@ -11,21 +11,22 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 import numpy as np
-import onnx
 from cuda.bindings import driver
 from onnx.reference import ReferenceEvaluator
 
-from boneage.inference.engines import cuda, tensorrt, tensorrt_plan
-from boneage.inference.engines.half_precision import to_half_precision
+from boneage.inference.engines import cuda, tensorrt, tensorrt_library, tensorrt_plan
 
 _STREAM = 7
 _PYTHON_TYPES = {"str": str, "tuple": tuple, "SupportsInt": int, "Buffer": bytes}
+_BUILD = tensorrt_plan.build_plan
 
 
 class Driver:
     def __init__(self):
         self.name, self.failing, self.allocations = b"Simulated", None, 0
+        self.capability, self.version = (8, 6), 13000
         self.memory, self.pending = {}, []
+        self.runs, self.compilations, self.rejects_kernels = [], 0, False
 
     def __getattr__(self, name):
         real = getattr(driver, name)
@@ -55,14 +56,15 @@ class Driver:
             assert stream == _STREAM
             assert size <= min(len(self.memory[target]), len(self.memory[source]))
             self.pending.append(lambda: ctypes.memmove(target, source, size))
+        elif name == "cuDeviceGetAttribute":
+            return self.capability[arguments[0].name.endswith("MINOR")]
         elif name == "cuStreamSynchronize":
             while self.pending:
                 self.pending.pop(0)()
         return {
             "cuDeviceGet": driver.CUdevice(0),
-            "cuDeviceGetAttribute": 8,
             "cuDeviceGetName": self.name + b"\0  ",
-            "cuDriverGetVersion": 13000,
+            "cuDriverGetVersion": self.version,
             "cuDevicePrimaryCtxRetain": driver.CUcontext(1),
             "cuStreamCreate": driver.CUstream(_STREAM),
         }.get(name)
@@ -75,7 +77,11 @@ class Checked:
     """Passes on only what the real class has, with arguments that one of its documented overloads takes."""
 
     def __init__(self, real_class, stand_in):
-        self._real_class, self._stand_in = real_class, stand_in
+        vars(self).update(_real_class=real_class, _stand_in=stand_in)
+
+    def __setattr__(self, name, value):
+        assert getattr(self._real_class, name).fset
+        setattr(self._stand_in, name, value)
 
     def __getattr__(self, name):
         real = getattr(self._real_class, name)
@@ -91,79 +97,132 @@ class Checked:
 
 
 def _takes(overload, arguments):
-    required = [kind for kind, default in re.findall(r", \w+: (?:\w+\.)*(\w+)( =)?", overload) if not default]
-    return len(required) == len(arguments) and all(
-        isinstance(argument, _PYTHON_TYPES.get(kind, ())) for argument, kind in zip(arguments, required, strict=True)
+    parameters = re.findall(r", \w+: (?:\w+[.:]+)*(\w+)( =)?", overload)
+    required = sum(not default for _, default in parameters)
+    return required <= len(arguments) <= len(parameters) and all(
+        argument._real_class.__name__ == kind
+        if isinstance(argument, Checked)
+        else isinstance(argument, _PYTHON_TYPES.get(kind, ()))
+        for argument, (kind, _) in zip(arguments, parameters, strict=False)
     )
 
 
-class _Network:
-    """Plays both the engine and its execution context."""
+class _Kernels:
+    """Plays the runtime configuration and its cache, which holds the batch sizes that have been compiled."""
 
+    def __init__(self, trt, gpu):
+        self._trt, self._gpu, self.sizes, self.in_use = trt, gpu, set(), False
+
+    def create_runtime_cache(self):
+        return Checked(self._trt.IRuntimeCache, self)
+
+    def set_runtime_cache(self, _):
+        self.in_use = True
+        return True
+
+    def serialize(self):
+        return self._gpu.name + bytes(sorted(self.sizes))
+
+    def deserialize(self, stored):
+        fits = stored.startswith(self._gpu.name) and not self._gpu.rejects_kernels
+        self.sizes |= set(stored.removeprefix(self._gpu.name) if fits else ())
+        return fits
+
+
+class _Engine:
     def __init__(self, trt, gpu, model):
-        self._trt, self._gpu, self._evaluator = trt, gpu, ReferenceEvaluator(model)
-        self._inputs = [value.name for value in model.graph.input]
-        self._items = {
+        self.trt, self.gpu, self.evaluator = trt, gpu, ReferenceEvaluator(model)
+        self.inputs = [value.name for value in model.graph.input]
+        self.items = {
             value.name: tuple(side.dim_value for side in value.type.tensor_type.shape.dim[1:])
             for value in (*model.graph.input, *model.graph.output)
         }
-        self._batch, self._addresses, self.num_io_tensors = {}, {}, len(self._items)
+        self.num_io_tensors = len(self.items)
 
-    def create_execution_context(self):
-        return Checked(self._trt.IExecutionContext, self)
+    def create_runtime_config(self):
+        return Checked(self.trt.IRuntimeConfig, _Kernels(self.trt, self.gpu))
+
+    def create_execution_context(self, config=None):
+        kernels = config._stand_in if config and config._stand_in.in_use else _Kernels(self.trt, self.gpu)
+        return Checked(self.trt.IExecutionContext, _Context(self, kernels))
 
     def get_tensor_name(self, index):
-        return list(self._items)[index]
+        return list(self.items)[index]
 
     def get_tensor_mode(self, name):
-        return self._trt.TensorIOMode.INPUT if name in self._inputs else self._trt.TensorIOMode.OUTPUT
+        return self.trt.TensorIOMode.INPUT if name in self.inputs else self.trt.TensorIOMode.OUTPUT
 
     def get_tensor_shape(self, name):
-        return self._trt.Dims(
-            (self._batch.get(name if name in self._inputs else self._inputs[0], -1), *self._items[name])
-        )
+        return self.trt.Dims((-1, *self.items[name]))
+
+
+class _Context:
+    def __init__(self, engine, kernels):
+        self._engine, self._kernels, self._shaped, self._addresses = engine, kernels, set(), {}
+        self._size = tensorrt_plan.BATCH_SIZES[0]
+
+    def set_optimization_profile_async(self, index, stream):
+        self._size, self._shaped = tensorrt_plan.BATCH_SIZES[index], set()
+        return stream == _STREAM
 
     def set_input_shape(self, name, shape):
-        self._batch[name] = shape[0]
-        return 1 <= shape[0] <= tensorrt_plan.MAX_BATCH and shape[1:] == self._items[name]
+        self._shaped.add(name)
+        return shape == (self._size, *self._engine.items[name])
+
+    def get_tensor_shape(self, name):
+        known = self._shaped == set(self._engine.inputs)
+        return self._engine.trt.Dims((self._size if known else -1, *self._engine.items[name]))
 
     def set_tensor_address(self, name, address):
         self._addresses[name] = address
         return True
 
     def execute_async_v3(self, stream):
-        views = {
-            name: self._gpu.view(self._addresses[name], tuple(self.get_tensor_shape(name))) for name in self._items
-        }
+        engine, gpu = self._engine, self._engine.gpu
+        views = {name: gpu.view(self._addresses[name], tuple(self.get_tensor_shape(name))) for name in engine.items}
+        gpu.compilations += self._size not in self._kernels.sizes
+        self._kernels.sizes.add(self._size)
+        gpu.runs.append(self._size)
 
         def compute():
-            outputs = self._evaluator.run(None, {name: views[name] for name in self._inputs})
-            for name, output in zip(self._evaluator.output_names, outputs, strict=True):
+            outputs = engine.evaluator.run(None, {name: views[name] for name in engine.inputs})
+            for name, output in zip(engine.evaluator.output_names, outputs, strict=True):
                 views[name][:] = output
 
-        self._gpu.pending.append(compute)
-        return stream == _STREAM and len(set(self._batch.values())) == 1
+        gpu.pending.append(compute)
+        return stream == _STREAM and self._shaped == set(engine.inputs)
 
 
 def install(monkeypatch, trt, plans):
-    """`plans` keeps the built engines by graph, across tests."""
+    """`plans` keeps each built engine with its targets and its graph, across tests."""
     gpu, builds = Driver(), []
 
-    def build_plan(_, graph):
+    def build_plan(_, graph, targets):
         builds.append(graph)
-        if graph.read_bytes() not in plans:
-            plans[graph.read_bytes()] = tensorrt_plan.build_plan(trt, graph, for_this_gpu=False)
-        return plans[graph.read_bytes()]
+        if not tensorrt_library.is_rtx(library):  # the full TensorRT builds for the card at hand
+            return keep(graph, ("SM86",), ("SM{}{}".format(*gpu.capability),))
+        return keep(graph, targets, targets)
+
+    def keep(graph, targets, runs_on):
+        if (key := (graph.read_bytes(), runs_on)) not in plans:
+            model = tensorrt_plan.graph_to_build(graph, targets)
+            plans[key] = SimpleNamespace(
+                plan=_BUILD(trt, graph, targets) + repr(runs_on).encode(), targets=runs_on, model=model
+            )
+        return plans[key].plan
 
     def deserialise(plan):
-        graph = next((graph for graph, built in plans.items() if built == plan), None)
-        return graph and Checked(trt.ICudaEngine, _Network(trt, gpu, to_half_precision(onnx.load_from_string(graph))))
+        built = next((built for built in plans.values() if built.plan == plan), None)
+        if built and "SM{}{}".format(*gpu.capability) in built.targets:
+            return Checked(trt.ICudaEngine, _Engine(trt, gpu, built.model))
+        return None
 
     runtime = Checked(trt.Runtime, SimpleNamespace(deserialize_cuda_engine=deserialise))
-    monkeypatch.setattr(cuda, "driver", gpu)
-    monkeypatch.setattr(tensorrt, "build_plan", build_plan)
-    monkeypatch.setattr(tensorrt, "logger", lambda _: None)
-    monkeypatch.setattr(tensorrt_plan, "load_library", lambda: library)
     library = type(trt)(trt.__name__)
     vars(library).update(vars(trt), Runtime=lambda _: runtime)
+    monkeypatch.setattr(cuda, "driver", gpu)
+    for module in (tensorrt, tensorrt_plan):
+        monkeypatch.setattr(module, "build_plan", build_plan)
+    monkeypatch.setattr(tensorrt, "logger", lambda _: None)
+    monkeypatch.setattr(tensorrt_library, "load_library", lambda: library)
     return SimpleNamespace(driver=gpu, builds=builds, library=library)

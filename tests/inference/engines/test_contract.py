@@ -1,21 +1,25 @@
 """What holds for every engine."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
 
-from boneage.inference.bundle import CASCADE_GRAPH, CASCADE_PROBE, Bundle
-from boneage.inference.engines import BUNDLE_CACHE, EngineError, open_engine
-from tests.inference.engines.graphs import BINS, WIDTH, batch, expected_months, write_graph
+from boneage.inference import engines
+from boneage.inference.engines import BUNDLE_CACHE, EngineError
+from tests.inference.engines.graphs import BINS, WIDTH, batch, expected_months, head_months, write_graph
 
-TOLERANCE_MONTHS = {"openvino": 0.001, "tensorrt": 0.1}
+TOLERANCE_MONTHS = {"FP32": 0.001, "FP16": 0.1, "bf16": 0.7}
 
 
-@pytest.fixture(params=["openvino", "real_gpu", "simulated_gpu"])
+open_engine = partial(engines.open_engine, allow_bf16=True)
+
+
+@pytest.fixture(params=["openvino", "openvino-fp32", "real_gpu", "simulated_gpu"])
 def kind(request):
-    if request.param == "openvino":
-        return "openvino"
+    if request.param.startswith("openvino"):
+        return request.param
     request.getfixturevalue(request.param)
     return "tensorrt"
 
@@ -32,21 +36,22 @@ def engine(graph, kind, cache):
 
 def assert_right(engine, inputs, weights_seed=0):
     months = engine.run(inputs)["months"]
-    assert months == pytest.approx(expected_months(inputs, weights_seed), abs=TOLERANCE_MONTHS[engine.name])
+    assert months == pytest.approx(expected_months(inputs, weights_seed), abs=TOLERANCE_MONTHS[engine.precision])
 
 
 def test_batches_of_any_size_in_any_order_give_the_right_answers(engine, kind):
-    assert engine.name == kind
-    for size in (1, 8, 3, 19, 1):
+    assert engine.name == kind.removesuffix("-fp32")
+    for size in (1, 8, 3, 19, 2, 10, 1):
         assert_right(engine, batch(size, seed=size))
     shapes = {name: (output.shape, output.dtype) for name, output in engine.run(batch(3)).items()}
     assert shapes == {"features": ((3, WIDTH), "f4"), "months": ((3,), "f4"), "distribution": ((3, BINS), "f4")}
 
 
-def test_a_long_run_of_batches_gives_each_item_the_answer_that_it_gets_alone(graph, cache):
+@pytest.mark.parametrize("kind", ["openvino", "openvino-fp32"])
+def test_a_long_run_of_batches_gives_each_item_the_answer_that_it_gets_alone(graph, kind, cache):
     inputs = batch(7)
     for _ in ("compiled", "from the cache"):
-        engine = open_engine(graph, "openvino", cache_dir=cache)
+        engine = open_engine(graph, kind, cache_dir=cache)
         alone = [engine.run({name: each[[item]] for name, each in inputs.items()})["months"][0] for item in range(7)]
         for _ in range(8):
             assert engine.run(inputs)["months"].tolist() == alone
@@ -85,10 +90,9 @@ def test_inputs_that_do_not_fit_are_an_error(engine, inputs):
 
 
 def test_the_second_start_compiles_nothing(engine, graph, kind, cache):
-    (stored,) = cache.iterdir()
-    before = stored.stat()
+    before = {path.stat().st_ino for path in cache.iterdir()}
     assert_right(open_engine(graph, kind, cache_dir=cache, threads=1), batch(2))
-    assert [path.stat().st_ino for path in cache.iterdir()] == [before.st_ino]
+    assert before and {path.stat().st_ino for path in cache.iterdir()} == before
 
 
 def test_new_weights_under_the_old_name_are_compiled_afresh(engine, graph, kind, cache):
@@ -100,11 +104,11 @@ def test_new_weights_under_the_old_name_are_compiled_afresh(engine, graph, kind,
     "harm", [lambda plan: plan[: len(plan) // 2], lambda plan: plan[:-900] + bytes(900), lambda _: b""]
 )
 def test_a_damaged_cache_is_rebuilt(engine, graph, kind, cache, harm):
-    (stored,) = cache.iterdir()
-    harmed = harm(stored.read_bytes())
-    stored.write_bytes(harmed)
+    harmed = {stored: harm(stored.read_bytes()) for stored in cache.iterdir()}
+    for stored, content in harmed.items():
+        stored.write_bytes(content)
     assert_right(open_engine(graph, kind, cache_dir=cache, threads=1), batch(2))
-    assert stored.read_bytes() != harmed
+    assert harmed and all(stored.read_bytes() != content for stored, content in harmed.items())
 
 
 def test_an_engine_starts_where_nothing_can_be_written(graph, kind, caplog):
@@ -116,7 +120,7 @@ def test_nothing_is_written_to_the_bundle_unless_asked(graph, kind, tmp_path, mo
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
     open_engine(graph, kind)
     assert list(graph.parent.iterdir()) == [graph]
-    assert len(list((tmp_path / "home" / "boneage" / "engines").iterdir())) == 1
+    assert any((tmp_path / "home" / "boneage" / "engines").iterdir())
 
 
 def test_an_engine_exported_into_the_bundle_serves_any_thread_count(graph, kind, cache):
@@ -131,12 +135,6 @@ def test_a_file_that_is_no_graph_is_an_error(graph, kind, cache):
         open_engine(graph, kind, cache_dir=cache)
 
 
-def test_the_shipped_cascade_keeps_its_outputs_names_whether_compiled_or_cached(cache):
-    bundle = Bundle.open()
-    probe = bundle.tensors(CASCADE_PROBE)
-    inputs = {name: probe.pop(name) for name in ("crops", "male")}
-    for _ in ("compiled", "cached"):
-        outputs = open_engine(bundle.folder / CASCADE_GRAPH, "openvino", cache_dir=cache).run(inputs)
-        assert outputs.keys() == probe.keys()
-        for name, expected in probe.items():
-            assert outputs[name] == pytest.approx(expected, abs=0.1), name
+def test_in_bf16_the_head_still_computes_in_fp32(graph, cache):
+    outputs = open_engine(graph, "openvino", cache_dir=cache).run(inputs := batch(8))
+    assert outputs["months"] == pytest.approx(head_months(outputs["features"], inputs["male"]), abs=0.001)
