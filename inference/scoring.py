@@ -1,5 +1,6 @@
 """How a model's result is scored against a reader's age. Evaluation, adaptation and the node all use this."""
 
+import math
 from typing import Any, TypeVar
 
 Months = TypeVar("Months")
@@ -15,3 +16,23 @@ def error_months(model_months: Months, reader_months: Months, *, at_or_above: An
     error = model_months - reader_months  # type: ignore[operator]
     agrees = (at_or_above & (error < 0)) | (at_or_below & (error > 0))
     return error - error * agrees
+
+
+def _more_children(children: int, difference: float, interval: tuple[float, float]) -> int | None:
+    """About how many more children's readings would show a difference of this size, four times in five.
+
+    `interval` is its 95% interval so far. None where the difference is so small that thousands would be needed.
+    """
+    # The interval is 3.92 standard errors wide, and a power of 80% needs a difference of 2.8 of them.
+    needed = children * (2.8 * (interval[1] - interval[0]) / 3.92 / difference) ** 2 if difference else math.inf
+    return 10 * max(math.ceil((needed - children) / 10), 1) if needed - children < 2000 else None
+
+
+def not_enough_to_tell(children: int, difference: float, interval: tuple[float, float] | None) -> str:
+    """What to say when the interval of the difference between two models' errors holds zero."""
+    said = "There are not enough readings to tell which is better"
+    if interval is None:
+        return f"{said}."
+    if more := _more_children(children, difference, interval):
+        return f"{said}. Those of about {more} more children would do, if the difference stays as it is."
+    return f"{said}, and a difference as small as this one would take thousands more."

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -6,15 +7,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from boneage.inference.assessment import Assessment, Scale
+from boneage.inference.assessment import Assessment, RegionAge, Scale
 from boneage.inference.detector import Detection
 from boneage.inference.radiograph import Sex
 from boneage.inference.refusal import Outcome, Reason, Refusal
-from boneage.inference.regions import Box, Regions
-from boneage.training.case import Case
+from boneage.inference.regions import Box, Region, Regions
+from boneage.training.case import Case, ReaderAge
 from boneage.training.evaluation.detection import detection_figures
 from boneage.training.evaluation.outcomes import Outcomes, Scored
-from boneage.training.evaluation.statistics import icc, mean_interval
+from boneage.training.evaluation.paired import paired_figures, verdict
+from boneage.training.evaluation.statistics import agreement, mean_interval
 from boneage.training.evaluation.summary import summarise
 
 REGIONS = Regions(Box(0, 0, 100, 200), Box(30, 140, 70, 190), Box(40, 0, 60, 100))
@@ -25,8 +27,8 @@ def case(label, sex=Sex.FEMALE, site=None):
     return Case(Path("hand.png"), sex, label, str(label), site)
 
 
-def scored(label, months, sex=Sex.FEMALE, site=None):
-    assessment = Assessment(months, (months - 10, months + 10), sex, REGIONS, "model", Scale.GREULICH_PYLE)
+def scored(label, months, sex=Sex.FEMALE, site=None, **result):
+    assessment = Assessment(months, (months - 10, months + 10), sex, REGIONS, "model", Scale.GREULICH_PYLE, **result)
     return Scored(case(label, sex, site), label, assessment)
 
 
@@ -69,7 +71,72 @@ def test_icc_is_the_analysis_of_variance_for_absolute_agreement():
     hands, readers = ratings.mean(axis=1, keepdims=True), ratings.mean(axis=0)
     between, offset = 2 * hands.var(ddof=1), 40 * readers.var(ddof=1)
     error = ((ratings - hands - readers + ratings.mean()) ** 2).sum() / 39
-    assert icc(*ratings.T) == pytest.approx((between - error) / (between + error + 2 * (offset - error) / 40))
+    expected = (between - error) / (between + error + 2 * (offset - error) / 40)
+    assert agreement(*ratings.T)["icc"] == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_bound_is_no_error_beyond_it_and_the_figure_without_that_allowance_is_given_too():
+    read = [scored(216, 192, mature=True), scored(180, 192, mature=True), scored(3, 18, at_or_below=True)]
+    figures = summarise(Outcomes(read, []))
+    assert (figures["mae_months"], figures["interval_coverage"]) == (4, 0.6667)
+    assert (figures["bounds_as_ages"]["mae_months"], figures["bounds_as_ages"]["interval_coverage"]) == (17, 0)
+    assert (figures["at_or_above"], figures["at_or_below"]) == (2, 1)
+
+
+def test_a_region_is_scored_by_its_ages_and_bounds_from_three_years():
+    def carpals(months, at_or_above=False):
+        return {"region_ages": (RegionAge(Region.CARPALS, months, (), at_or_above),)}
+
+    read = [scored(100, 100, **carpals(94)), scored(200, 200, **carpals(156, True)), scored(24, 24, **carpals(60))]
+    regions = summarise(Outcomes([*read, scored(40, 40)], []))["regional_ages"]
+    assert list(regions["carpals"].values()) == [1, 1, 1, 6, -6, 3]
+    assert (regions["fingers"]["none"], regions["fingers"]["mae_months"]) == (3, None)
+
+
+def test_each_reader_is_compared_on_the_images_that_she_read():
+    def read_by(months, **ages):
+        each = scored(np.mean(list(ages.values())), months)
+        return replace(each, case=replace(each.case, readers=tuple(ReaderAge(*age) for age in ages.items())))
+
+    figures = summarise(Outcomes([read_by(50, b=60), read_by(100, a=96, b=108), read_by(120, a=118, b=122)], []))
+    assert {name: (row["assessed"], row["bias_months"]) for name, row in figures["by_reader"].items()} == {
+        "a": (2, 3),
+        "b": (3, -6.6667),
+    }
+    [between] = figures["between_readers"]
+    assert (between["readers"], between["assessed"], between["bias_months"]) == (("a", "b"), 2, -8)
+
+
+def test_the_intervals_are_those_of_normal_theory_where_it_holds():
+    random, count = np.random.default_rng(1), 600
+    one, other = random.normal(120, 20, count) + random.normal(0, 10, (2, count))
+    figures, sd = agreement(one, other), np.std(one - other, ddof=1)
+    assert figures["limits_of_agreement_months"] == pytest.approx(
+        np.mean(one - other) + np.array([-1.96, 1.96]) * sd, abs=1e-3
+    )
+    assert np.ptp(figures["upper_limit_interval_months"]) == pytest.approx(3.92 * sd * (3 / count) ** 0.5, rel=0.15)
+    fisher = np.tanh(np.arctanh(figures["icc"]) + np.array([-1.96, 1.96]) / count**0.5)
+    assert figures["icc_interval"] == pytest.approx(fisher, abs=0.008)
+
+
+@pytest.mark.parametrize(
+    ("gains", "said"),
+    [
+        ([1, 2, 3], "new is the better"),
+        ([-1, -2, -3], "old is the better"),
+        ([5, -3, 0], "more children would do"),
+        ([2, -2, 0], "thousands"),
+    ],
+)
+def test_two_bundles_are_compared_image_by_image(gains, said):
+    """Errors vary far more between the images than between the bundles, which would hide the gain if unpaired."""
+    labels = range(60, 180, 10)
+    new = [scored(label, 1.5 * label) for label in labels]
+    old = [scored(label, 1.5 * label + gain) for label, gain in zip(labels, 4 * gains, strict=True)]
+    paired = paired_figures(Outcomes([*new, scored(9, 90)], []), Outcomes(old[::-1], []))
+    assert (paired["pairs"], paired["assessed_by_model_alone"], paired["assessed_by_other_alone"]) == (12, 1, 0)
+    assert paired["gain_months"] == pytest.approx(np.mean(gains), abs=1e-4)
+    assert said in verdict({"model_id": "new", "against": paired | {"model_id": "old"}})
 
 
 def test_repeating_a_childs_image_does_not_narrow_the_interval():

@@ -3,29 +3,34 @@
 import importlib
 import importlib.util
 import os
-import pkgutil
 import sys
 
 import typer
 
 from boneage.inference.bundle import BundleError
+from boneage.inference.command_help import PlainHelpGroup
 from boneage.inference.engines import EngineError
 from boneage.inference.spreadsheet import SpreadsheetError
 from boneage.training.errors import TrainingError
 
+_COMMANDS = {
+    "Measure and make models": ("evaluate", "adapt", "fit", "references", "export"),
+    "Research": ("stress", "ablate", "prove"),
+}
 _NO_TORCH_NEEDED = ("export", "--help")
 
 
 def build_app() -> typer.Typer:
     app = typer.Typer(
         help="Train, measure and adapt bone age models, offline.",
+        cls=PlainHelpGroup,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    for module in pkgutil.iter_modules(__path__):
-        if not module.name.startswith("_"):
-            app.command(module.name)(getattr(importlib.import_module(f"{__name__}.{module.name}"), module.name))
+    for heading, names in _COMMANDS.items():
+        for name in names:
+            app.command(name, rich_help_panel=heading)(getattr(importlib.import_module(f"{__name__}.{name}"), name))
     return app
 
 

@@ -18,9 +18,13 @@ Alteration = Callable[[Grey, HandFrame, Generator], NDArray[Any]]
 """Takes grey levels from 0 to 1, and where the hand lies among them."""
 
 
+def grey_levels(radiograph: Radiograph) -> Grey:
+    return np.clip(to_unit_range(radiograph.pixels), 0, 1)
+
+
 def altered(radiograph: Radiograph, alteration: Alteration, frame: HandFrame, random: Generator) -> Radiograph:
     """As the reader would give the altered image, had it been a 16-bit file."""
-    grey = alteration(np.clip(to_unit_range(radiograph.pixels), 0, 1), frame, random)
+    grey = alteration(grey_levels(radiograph), frame, random)
     rows, columns = grey.shape
     pixels = shrink(np.ascontiguousarray(np.rint(np.clip(grey, 0, 1) * 65535), np.uint16))
     return Radiograph(pixels, rows, columns, radiograph.sex, radiograph.hand_study)
@@ -44,6 +48,33 @@ def _on_a_large_plate(grey: Grey, frame: HandFrame, random: Generator) -> NDArra
     return np.pad(grey, np.column_stack([before, spare - before]), constant_values=_air(grey))
 
 
+def _on_a_narrow_plate(grey: Grey, frame: HandFrame, random: Generator) -> NDArray[Any]:
+    spare = int(max(grey.shape) * random.uniform(1.5, 3))
+    before = int(random.integers(spare + 1))
+    ends = [(before, spare - before), (0, 0)]
+    return np.pad(grey, ends if random.integers(2) else ends[::-1], constant_values=_air(grey))
+
+
+def _in_a_white_surround(grey: Grey, frame: HandFrame, random: Generator) -> NDArray[Any]:
+    return np.pad(
+        grey, (np.array(grey.shape)[:, None] * random.uniform(0.1, 0.5, (2, 2))).astype(int), constant_values=1
+    )
+
+
+def _both_hands(grey: Grey, frame: HandFrame, random: Generator) -> NDArray[Any]:
+    """The hand and its mirror image, a little higher or lower, as a child lays them on one plate."""
+    return side_by_side(grey, grey[:, ::-1], _air(grey), random)
+
+
+def side_by_side(one: Grey, other: Grey, air: float, random: Generator) -> NDArray[Any]:
+    rows = int(1.05 * max(len(one), len(other)))
+    parts = []
+    for part in (one, other)[:: random.choice((1, -1))]:
+        above = int(random.integers(rows - len(part) + 1))
+        parts.append(np.pad(part, ((above, rows - len(part) - above), (0, 0)), constant_values=air))
+    return np.hstack(parts)
+
+
 def _between(grey: Grey, frame: HandFrame, near: float, far: float) -> Grey:
     """Crop across the hand, keeping what lies from `near` to `far` reaches beyond the carpal centre."""
     ends = frame.to_pixels([(0, -near), (0, -far)])
@@ -65,6 +96,9 @@ HARMLESS: dict[str, Alteration] = {
     "inverted": lambda grey, frame, random: 1 - grey,
     "another gamma": lambda grey, frame, random: grey ** (random.uniform(1.4, 2) ** random.choice((-1, 1))),
     "small on a large plate": _on_a_large_plate,
+    "on a long narrow plate": _on_a_narrow_plate,
+    "in a white surround": _in_a_white_surround,
+    "both hands": _both_hands,
 }
 
 SPOILING: dict[str, Alteration] = {

@@ -23,7 +23,7 @@ _RECALLS = np.linspace(0, 1, 101)
 _NOTHING = len(REGION_NAMES)
 
 
-def sight(assessor: Assessor, marked: Mapping[Path, Marks]) -> list[Pair]:
+def detect(assessor: Assessor, marked: Mapping[Path, Marks]) -> list[Pair]:
     pairs: list[Pair] = []
     for path, marks in track(marked.items(), "Detecting", len(marked)):
         radiograph = read_radiograph(path, policy=None)

@@ -6,13 +6,18 @@ from typing import NamedTuple
 
 from boneage.inference.assessment import Assessment
 from boneage.inference.assessor import Assessor
-from boneage.inference.bulk import assess_files
+from boneage.inference.bulk import Finding, assess_files
 from boneage.inference.crops import HandFrame
-from boneage.inference.radiograph import Radiograph, Sex
+from boneage.inference.radiograph import Radiograph
+from boneage.inference.reading import Policy
 from boneage.inference.refusal import Refusal
 from boneage.inference.scoring import error_months
 from boneage.training.case import Case
+from boneage.training.fingerprints import image_fingerprint, trained_on
 from boneage.training.progress import track
+
+LABELLED = Policy(assess_injuries=True)
+"""Whoever labelled a hand wants its age, whatever it was taken for."""
 
 
 @dataclass(frozen=True)
@@ -24,36 +29,38 @@ class Scored:
     @property
     def error_months(self) -> float:
         """Positive where the model reads older than the label."""
-        return self.assessment.bone_age_months - self.label_months
+        return error_of(self.assessment, self.label_months)
+
+    @property
+    def is_bound(self) -> bool:
+        return self.assessment.mature or self.assessment.at_or_below
 
 
 class Outcomes(NamedTuple):
     scored: list[Scored]
     refused: list[tuple[Case, Refusal]]
+    trained_on: frozenset[Case] | None = None
+    """The images that the bundle was trained or calibrated on. None if it keeps no record."""
 
 
 def assess_cases(assessor: Assessor, cases: Sequence[Case]) -> Iterator[tuple[Case, Assessment | Refusal]]:
-    """The girls first, then the boys."""
-
-    def by_sex() -> Iterator[tuple[Case, Assessment | Refusal]]:
-        for sex in Sex:
-            own = [case for case in cases if case.sex is sex]
-            findings = assess_files(assessor, (case.path for case in own), sex)
-            yield from zip(own, (finding.result for finding in findings), strict=True)
-
-    return track(by_sex(), "Assessing", len(cases))
+    return ((case, finding.result) for case, finding in _findings(assessor, cases))
 
 
 def score(assessor: Assessor, cases: Sequence[Case]) -> Outcomes:
-    outcomes = Outcomes([], [])
-    for case, result in assess_cases(assessor, cases):
+    outcomes, fingerprints = Outcomes([], []), {}
+    for case, (_, result, reading) in _findings(assessor, cases):
         if case.months is None:
             raise ValueError(f"{case.path} has no bone age to be scored against")
+        if isinstance(reading.image, Radiograph):
+            fingerprints[case] = image_fingerprint(reading.image.pixels)
         if isinstance(result, Refusal):
             outcomes.refused.append((case, result))
         else:
             outcomes.scored.append(Scored(case, case.months, replace(result, distribution=(), features=())))
-    return outcomes
+    if (known := trained_on(assessor.bundle, list(fingerprints.values()))) is None:
+        return outcomes
+    return outcomes._replace(trained_on=frozenset(case for case, seen in zip(fingerprints, known, strict=True) if seen))
 
 
 def error_of(result: Assessment, reader_months: float) -> float:
@@ -66,3 +73,9 @@ def frame_in_pixels(image: Radiograph, result: Assessment) -> HandFrame:
     """Where the hand lies in `image.pixels`, which may be smaller than the source image."""
     rows, columns = image.pixels.shape
     return HandFrame.of(result.regions.scaled(columns / image.columns, rows / image.rows))
+
+
+def _findings(assessor: Assessor, cases: Sequence[Case]) -> Iterator[tuple[Case, Finding]]:
+    sexes = {case.path: case.sex for case in cases}
+    findings = assess_files(assessor, (case.path for case in cases), sexes.get, policy=LABELLED)
+    return track(zip(cases, findings, strict=True), "Assessing", len(cases))

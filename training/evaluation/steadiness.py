@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,38 +16,61 @@ from boneage.inference.reading import find_images, read_radiograph
 from boneage.inference.refusal import Refusal
 from boneage.training.case import Case
 from boneage.training.errors import TrainingError
-from boneage.training.evaluation.alterations import HARMLESS, SPOILING, altered
-from boneage.training.evaluation.statistics import mean_interval
-from boneage.training.evaluation.summary import Figures
+from boneage.training.evaluation.alterations import HARMLESS, SPOILING, altered, grey_levels
+from boneage.training.evaluation.hazards import HAZARDS, Adult, beside_an_adult
+from boneage.training.evaluation.outcomes import LABELLED, assess_cases, frame_in_pixels
+from boneage.training.evaluation.statistics import Figures, mean_interval
 from boneage.training.progress import track
 
 Verdict = float | Refusal
 """A bone age in months, or why there is none."""
 
 
-def under_alteration(assessor: Assessor, cases: Sequence[Case], most_hands: int) -> Figures:
-    """Of a fixed sample of the hands, those that are assessed as they stand are altered."""
-    random = np.random.default_rng(0)
-    cases = [cases[index] for index in random.permutation(len(cases))[:most_hands]]
-    alterations = HARMLESS | SPOILING
-    originals: list[Verdict] = []
-    verdicts: dict[str, list[Verdict]] = {name: [] for name in alterations}
-    for case in track(cases, "Altering hands", len(cases)):
-        image = read_radiograph(case.path, case.sex)
-        result = _assess(assessor, image)
-        originals.append(_verdict(result))
-        if isinstance(image, Radiograph) and isinstance(result, Assessment):
-            rows, columns = image.pixels.shape
-            frame = HandFrame.of(result.regions.scaled(columns / image.columns, rows / image.rows))
-            copies = (altered(image, alteration, frame, random) for alteration in alterations.values())
-            for name, verdict in zip(alterations, _verdicts(assessor, copies), strict=True):
-                verdicts[name].append(verdict)
-    ages = [verdict for verdict in originals if not isinstance(verdict, Refusal)]
+LARGE_SHIFT_MONTHS = 9
+BESIDE_AN_ADULT = "beside an adult's hand"
+NAMES = (*HARMLESS, *HAZARDS, BESIDE_AN_ADULT, *SPOILING)
+_ADULT_FROM_MONTHS = 168
+_YOUNGER_BY_MONTHS = 24
+
+
+def under_alteration(assessor: Assessor, cases: Sequence[Case], most_hands: int, only: Sequence[str] = ()) -> Figures:
+    """Of a fixed sample of the hands, those that are assessed as they stand are altered. `only` chooses the ways."""
+    cases = [cases[index] for index in np.random.default_rng(0).permutation(len(cases))[:most_hands]]
+    originals = list(assess_cases(assessor, cases))
+    hands = [(case, result) for case, result in originals if isinstance(result, Assessment)]
+    adult = _adult(hands)
+    pairs: dict[str, list[tuple[float, Verdict]]] = {name: [] for name in only or NAMES}
+    for number, (case, result) in enumerate(track(hands, "Altering hands", len(hands))):
+        image, frame = _located(case, result)
+        alterations = HARMLESS | HAZARDS | SPOILING
+        if adult and result.bone_age_months <= adult.months - _YOUNGER_BY_MONTHS:
+            alterations[BESIDE_AN_ADULT] = partial(beside_an_adult, adult=adult, months=result.bone_age_months)
+        for name in pairs.keys() & alterations.keys():
+            random = np.random.default_rng([number, *name.encode()])  # The same draw, whichever ways are chosen.
+            copy = altered(image, alterations[name], frame, random)
+            pairs[name].append((result.bone_age_months, _verdict(assessor.assess(copy))))
     return {
-        "hands": _tally(originals),
-        "altered": {name: _shifts(ages, verdicts[name]) for name in HARMLESS},
-        "spoilt": {name: _tally(verdicts[name]) for name in SPOILING},
+        "hands": _tally([_verdict(result) for _, result in originals]),
+        "altered": {name: _shifts(pairs[name]) for name in HARMLESS if name in pairs},
+        "hazards": {name: _shifts(pairs[name]) for name in (*HAZARDS, BESIDE_AN_ADULT) if name in pairs},
+        "spoilt": {name: _tally([verdict for _, verdict in pairs[name]]) for name in SPOILING if name in pairs},
     }
+
+
+def _located(case: Case, result: Assessment) -> tuple[Radiograph, HandFrame]:
+    image = read_radiograph(case.path, case.sex, policy=None)
+    if isinstance(image, Refusal):
+        raise TrainingError(f"{case.path}: {image.message}")
+    return image, frame_in_pixels(image, result)
+
+
+def _adult(hands: Sequence[tuple[Case, Assessment]]) -> Adult | None:
+    """The sample's oldest hand stands in for a parent's, if it is nearly grown."""
+    oldest = max(hands, key=lambda hand: hand[1].bone_age_months, default=None)
+    if oldest is None or oldest[1].bone_age_months < _ADULT_FROM_MONTHS:
+        return None
+    image, frame = _located(*oldest)
+    return Adult(grey_levels(image), frame, oldest[1].bone_age_months)
 
 
 def against_copies(assessor: Assessor, cases: Sequence[Case], copies: Path) -> Figures:
@@ -56,11 +80,10 @@ def against_copies(assessor: Assessor, cases: Sequence[Case], copies: Path) -> F
     if not pairs:
         raise TrainingError(f"{copies} holds no image named like one of the hands")
     verdicts = (
-        _verdicts(assessor, (read_radiograph(path, case.sex) for path in (case.path, copy)))
+        _verdicts(assessor, (read_radiograph(path, case.sex, policy=LABELLED) for path in (case.path, copy)))
         for case, copy in track(pairs, f"Comparing with {copies.name}", len(pairs))
     )
-    kept = [(age, other) for age, other in verdicts if not isinstance(age, Refusal)]
-    return _shifts([age for age, _ in kept], [other for _, other in kept])
+    return _shifts([(age, other) for age, other in verdicts if not isinstance(age, Refusal)])
 
 
 def admitted(assessor: Assessor, folder: Path) -> Figures:
@@ -104,13 +127,14 @@ def _tally(verdicts: Sequence[Verdict]) -> Figures:
     }
 
 
-def _shifts(ages: Sequence[float], others: Sequence[Verdict]) -> Figures:
-    shifts = np.array([other - age for age, other in zip(ages, others, strict=True) if not isinstance(other, Refusal)])
+def _shifts(pairs: Sequence[tuple[float, Verdict]]) -> Figures:
+    shifts = np.array([other - age for age, other in pairs if not isinstance(other, Refusal)])
     seen = bool(shifts.size)
     return {
-        **_tally(others),
+        **_tally([other for _, other in pairs]),
         "mean_shift_months": round(float(np.abs(shifts).mean()), 3) if seen else None,
         "mean_shift_interval_months": mean_interval(np.abs(shifts)) if seen else None,
         "bias_months": round(float(shifts.mean()), 3) if seen else None,
         "largest_shift_months": round(float(np.abs(shifts).max()), 3) if seen else None,
+        "large_shifts": int((np.abs(shifts) > LARGE_SHIFT_MONTHS).sum()),
     }

@@ -2,29 +2,34 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from itertools import combinations
 from typing import Any
 
-import numpy as np
-
+from boneage.inference.regions import Region
+from boneage.inference.scoring import error_months
 from boneage.training.case import Case
-from boneage.training.evaluation.outcomes import Outcomes, Scored
-from boneage.training.evaluation.statistics import icc, mean_interval, pearson_r
-
-Figures = dict[str, Any]
+from boneage.training.evaluation.outcomes import Outcomes, Scored, error_of
+from boneage.training.evaluation.statistics import Figures, agreement, mean
 
 _BAND_YEARS = 3
-_FEWEST_FOR_SPREAD = 5
-"""From fewer hands, a bootstrap interval or a correlation looks far surer than it is."""
+_REGIONS_FROM_MONTHS = 36
+"""Before that, most wrists have nothing to read."""
 
 
 def summarise(outcomes: Outcomes) -> Figures:
+    scored, refused, trained_on = outcomes
     bands = defaultdict(list)
-    for each in outcomes.scored:
+    for each in scored:
         bands[int(each.assessment.bone_age_months // (12 * _BAND_YEARS)) * _BAND_YEARS].append(each)
-    has_sites = any(case.site for case, _ in outcomes.refused) or any(each.case.site for each in outcomes.scored)
+    has_sites = any(case.site for case, _ in refused) or any(each.case.site for each in scored)
     return {
         **_figures(outcomes),
-        "refusals": dict(Counter(refusal.reason.value for _, refusal in outcomes.refused).most_common()),
+        "refusals": dict(Counter(refusal.reason.value for _, refusal in refused).most_common()),
+        "at_or_above": sum(each.assessment.mature for each in scored),
+        "at_or_below": sum(each.assessment.at_or_below for each in scored),
+        "bounds_as_ages": _bounds_as_ages(scored),
+        "training_images": None if trained_on is None else len(trained_on),
+        "by_training": _by(outcomes, lambda case: "trained on" if case in trained_on else "new") if trained_on else {},
         "by_sex": _by(outcomes, lambda case: case.sex.value),
         "by_site": _by(outcomes, lambda case: case.site or "not given") if has_sites else {},
         "by_year_of_age": _by(outcomes, lambda case: int((case.months or 0) // 12)),
@@ -33,6 +38,8 @@ def summarise(outcomes: Outcomes) -> Figures:
             f"{start} to {start + _BAND_YEARS}": {"assessed": len(bands[start]), **_errors(bands[start])}
             for start in sorted(bands)
         },
+        "regional_ages": _regional_ages(scored) if any(each.assessment.region_ages for each in scored) else {},
+        **_readers(scored),
     }
 
 
@@ -41,6 +48,17 @@ def figure(value: float | Sequence[float] | None, form: str) -> str:
     if value is None:
         return "–"
     return " to ".join(format(end, form) for end in value) if isinstance(value, Sequence) else format(value, form)
+
+
+def reader_names(cases: Sequence[Case]) -> list[str]:
+    """In the order in which their columns were named."""
+    fullest_first = sorted(cases, key=lambda case: -len(case.readers))
+    return list(dict.fromkeys(age.reader for case in fullest_first for age in case.readers))
+
+
+def read_by_both(scored: Sequence[Scored], one: str, other: str) -> list[tuple[Scored, float, float]]:
+    ages = ((each, dict(each.case.readers)) for each in scored)
+    return [(each, by[one], by[other]) for each, by in ages if one in by and other in by]
 
 
 def _by(outcomes: Outcomes, group_of: Callable[[Case], Any]) -> dict[str, Figures]:
@@ -62,26 +80,62 @@ def _figures(outcomes: Outcomes) -> Figures:
     }
 
 
+def _agreement(rows: Sequence[tuple[Scored, float, float]]) -> Figures:
+    return agreement([row[1] for row in rows], [row[2] for row in rows], [row[0].case.patient for row in rows])
+
+
 def _errors(scored: Sequence[Scored]) -> Figures:
-    labels = np.array([each.label_months for each in scored])
-    errors = np.array([each.error_months for each in scored]).round(6)
-    low, high = np.array([each.assessment.interval_months for each in scored]).reshape(-1, 2).T
-    patients = [each.case.patient for each in scored]
-    enough = len(scored) >= _FEWEST_FOR_SPREAD
-
-    def mean(values: Any) -> float | None:
-        return float(np.mean(values)) if scored else None
-
-    figures = {
-        "mae_months": mean(np.abs(errors)),
-        "mae_interval_months": mean_interval(np.abs(errors), patients) if enough else None,
-        "rmse_months": float(np.sqrt(np.mean(errors**2))) if scored else None,
-        "bias_months": mean(errors),
-        "bias_interval_months": mean_interval(errors, patients) if enough else None,
-        **{f"within_{months}_months": mean(np.abs(errors) <= months) for months in (6, 12, 24)},
-        "pearson_r": pearson_r(labels, labels + errors) if enough else None,
-        "icc": icc(labels, labels + errors) if enough else None,
-        "interval_coverage": mean((low <= labels) & (labels <= high)),
-        "interval_width_months": mean(high - low),
+    return {
+        **_agreement([(each, each.label_months + each.error_months, each.label_months) for each in scored]),
+        "interval_coverage": mean([_in_interval(each) or (each.is_bound and not each.error_months) for each in scored]),
+        "interval_width_months": mean(
+            [high - low for low, high in (each.assessment.interval_months for each in scored)]
+        ),
     }
-    return {name: round(value, 4) if isinstance(value, float) else value for name, value in figures.items()}
+
+
+def _bounds_as_ages(scored: Sequence[Scored]) -> Figures:
+    """With no allowance: "at or above 16 years" counts as 16 years."""
+    return {
+        **_agreement([(each, each.assessment.bone_age_months, each.label_months) for each in scored]),
+        "interval_coverage": mean([_in_interval(each) for each in scored]),
+    }
+
+
+def _in_interval(each: Scored) -> bool:
+    low, high = each.assessment.interval_months
+    return low <= each.label_months <= high
+
+
+def _regional_ages(scored: Sequence[Scored]) -> Figures:
+    old_enough = [each for each in scored if each.label_months >= _REGIONS_FROM_MONTHS]
+    figures = {}
+    for region in Region:
+        given = [(age, each) for each in old_enough for age in each.assessment.region_ages if age.region is region]
+        errors = [
+            error_months(age.months, each.label_months, at_or_above=age.at_or_above, at_or_below=False)
+            for age, each in given
+        ]
+        of_ages = [error for error, (age, _) in zip(errors, given, strict=True) if not age.at_or_above]
+        figures[region.value] = {
+            "ages": len(of_ages),
+            "bounds": len(given) - len(of_ages),
+            "none": len(old_enough) - len(given),
+            "mae_months": mean([abs(error) for error in of_ages]),
+            "bias_months": mean(of_ages),
+            "mae_with_bounds_months": mean([abs(error) for error in errors]),
+        }
+    return figures
+
+
+def _readers(scored: Sequence[Scored]) -> Figures:
+    """The model against each of several readers, and the readers against each other, on the assessed images."""
+    names = reader_names([each.case for each in scored])
+    by_reader, between = {}, []
+    for name in names if len(names) > 1 else ():
+        rows = [(each, age + error_of(each.assessment, age), age) for each, age, _ in read_by_both(scored, name, name)]
+        by_reader[name] = {"assessed": len(rows), **_agreement(rows)}
+    for pair in combinations(names, 2):
+        if rows := read_by_both(scored, *pair):
+            between.append({"readers": pair, "assessed": len(rows), **_agreement(rows)})
+    return {"by_reader": by_reader, "between_readers": between}
