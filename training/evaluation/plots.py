@@ -53,6 +53,11 @@ def plots(figures: Figures, scored: Sequence[Scored]) -> dict[str, bytes]:
             drawn["bland-altman-readers"] = _bland_altman(
                 hands, np.array(one), np.array(other), first, *names, mark_bounds=False
             )
+        # One scale, so that they can stand side by side.
+        alike = [figure.axes[0] for name, figure in drawn.items() if name != "scatter"]
+        reach = max(6, np.abs([axes.get_ylim() for axes in alike]).max())
+        for axes in alike:
+            axes.set_ylim(-reach, reach)
         return {name: _svg(figure) for name, figure in drawn.items()}
 
 
@@ -92,10 +97,7 @@ def _bland_altman(
         axes.text(1.015, level, f"{title}\n{typeset(level, '.1f')}", transform=axes.get_yaxis_transform(), va="center")
         if interval:
             axes.axhspan(*interval, color="#e9e9e9", linewidth=0, zorder=-1, label="95% CI" if style == "-" else None)
-    reach = max(*np.abs(axes.get_ylim()), 6)
-    axes.set(
-        xlabel="Mean of the two bone ages (months)", ylabel=f"{name} − {other_name} (months)", ylim=(-reach, reach)
-    )
+    axes.set(xlabel="Mean of the two bone ages (months)", ylabel=f"{name} − {other_name} (months)")
     axes.yaxis.set_major_locator(MaxNLocator(8, steps=[1, 1.2, 2.4, 3, 6, 10], symmetric=True, integer=True))
     figure.legend(frameon=False, loc="outside upper center", ncols=4, handletextpad=0.4, columnspacing=1.2)
     return figure
