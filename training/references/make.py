@@ -28,6 +28,7 @@ from boneage.training.references.pose import PosedHand
 
 FEWEST_CHILDREN = 25
 MOST_ERROR_MONTHS = 6
+_REMADE_BEYOND_MONTHS = 5
 _FEWEST_AVERAGED = 20
 _MOST_TRIED = 48
 _SHARE_AVERAGED = 5 / 8
@@ -39,11 +40,16 @@ _SHARP_ENOUGH_PX = 800
 class CheckedHand(NamedTuple):
     hand: ReferenceHand
     reading: Assessment
-    """The model's reading of the stored picture. Its ages play no part in making it."""
+    """The model's reading of the stored picture."""
 
     @property
-    def agrees(self) -> bool:
-        return abs(error_of(self.reading, self.hand.months)) <= MOST_ERROR_MONTHS
+    def error_months(self) -> float:
+        return error_of(self.reading, self.hand.months)
+
+
+class _Source(NamedTuple):
+    hand: PosedHand
+    model_months: float
 
 
 def check_scale(bundle: Bundle) -> None:
@@ -93,20 +99,30 @@ def _groups(cases: Sequence[Case], heights_px: Mapping[Path, int]) -> dict[tuple
 
 
 def _make(assessor: Assessor, sex: Sex, standard: Standard, cases: Sequence[Case]) -> CheckedHand | None:
-    hands = list(islice(_posed(assessor, cases), _MOST_TRIED))
-    if len(hands) < _FEWEST_AVERAGED:
+    sources = list(islice(_posed(assessor, cases), _MOST_TRIED))
+    made = _averaged(assessor, sex, standard, sources)
+    # Readers' ages are noisy, so a group may lean to one side. The hands that lean most are then left out.
+    while made and abs(made.error_months) > _REMADE_BEYOND_MONTHS and len(sources) > FEWEST_CHILDREN:
+        sources.sort(key=lambda source: source.model_months, reverse=made.error_months < 0)
+        del sources[max(FEWEST_CHILDREN, len(sources) * 3 // 4) :]
+        made = _averaged(assessor, sex, standard, sources)
+    return made
+
+
+def _averaged(assessor: Assessor, sex: Sex, standard: Standard, sources: Sequence[_Source]) -> CheckedHand | None:
+    if len(sources) < _FEWEST_AVERAGED:
         return None
-    count = max(_FEWEST_AVERAGED, round(_SHARE_AVERAGED * len(hands)))
-    Image.fromarray(composite(hands, count)).save(jpeg := io.BytesIO(), "JPEG", quality=94, optimize=True)
-    picture = read_radiograph(jpeg.getvalue(), sex)
-    if not isinstance(picture, Radiograph) or not isinstance(reading := assessor.assess(picture), Assessment):
+    count = max(_FEWEST_AVERAGED, round(_SHARE_AVERAGED * len(sources)))
+    picture = Image.fromarray(composite([source.hand for source in sources], count))
+    picture.save(jpeg := io.BytesIO(), "JPEG", quality=94, optimize=True)
+    if not isinstance(reading := assessor.assess(jpeg.getvalue(), sex), Assessment):
         return None
     frame = HandFrame.of(reading.regions)
     return CheckedHand(ReferenceHand(sex, standard.months, standard.number, count, frame, jpeg.getvalue()), reading)
 
 
-def _posed(assessor: Assessor, cases: Sequence[Case]) -> Iterator[PosedHand]:
+def _posed(assessor: Assessor, cases: Sequence[Case]) -> Iterator[_Source]:
     for case in cases:
         image = read_radiograph(case.path, case.sex, policy=None)
         if isinstance(image, Radiograph) and isinstance(result := assessor.assess(image), Assessment):
-            yield PosedHand.of(image.pixels, frame_in_pixels(image, result))
+            yield _Source(PosedHand.of(image.pixels, frame_in_pixels(image, result)), result.bone_age_months)

@@ -26,7 +26,7 @@ _DIGITS = (
 )
 _CARPUS = (0.02 - 0.1j, 0.02 + 0j)
 _FOREARM = (0.03 + 0.2j, 0.03 + 0.6j)
-_MOST_WRIST_DEGREES = 30
+_MOST_WRIST_DEGREES = 24
 _MOST_FINGER_DEGREES = 36
 _ALONG = np.linspace(0.1, 0.85, 24)
 
@@ -93,14 +93,21 @@ def _to_common_pose(grey: Image) -> Flow:
         fit = brightness(base, knuckles - base) + 2 * brightness(knuckles, (tip - knuckle) * second)
         one, other = np.unravel_index(fit.argmax(), fit.shape)
         moves += [(base, base, first[one, 0]), (knuckle, knuckles[one, 0], second[0, other])]
-    wrist, turns = _at_half_size(_CARPUS[1]), _turns(_MOST_WRIST_DEGREES)
-    below = _sampled(blur(grey, 9), wrist + (_at_half_size(0.03 + 0.3j) - wrist) * turns) ** 4 + 1e-9
-    moves.append((wrist, wrist, np.exp(1j * np.average(np.angle(turns), weights=below))))
+    wrist = _at_half_size(_CARPUS[1])
+    moves.append((wrist, wrist, _forearm_turn(grey)))
     flow = sum(
         share * (found + (_grid() - pivot) * turn - _grid())
         for share, (pivot, found, turn) in zip(_shares(), moves, strict=False)  # The carpus, last, stays.
     )
     return blur(np.dstack([np.real(flow), np.imag(flow)]).astype(np.float32), 2)
+
+
+def _forearm_turn(grey: Image) -> complex:
+    """The turn after which the forearm's rows are most alike, since it then runs straight down."""
+    wrist, turns = _at_half_size(_CARPUS[1]), _turns(_MOST_WRIST_DEGREES)
+    patch = _at_half_size(0.02 + 0.24j) - wrist + np.arange(-50, 51, 2) + 1j * np.arange(0, 20, 2)[:, None]
+    rows = _sampled(blur(grey, 1.5), wrist + patch * turns[:, None, None])
+    return complex(turns[rows.var(axis=1).mean(axis=1).argmin()])
 
 
 def _turns(most_degrees: int) -> NDArray[np.complex128]:
