@@ -17,7 +17,7 @@ _COMMANDS = {
     "Measure and make models": ("evaluate", "adapt", "fit", "references", "export"),
     "Research": ("stress", "ablate", "prove"),
 }
-_NO_TORCH_NEEDED = ("export", "--help")
+_EXTRAS = {"evaluate": ("matplotlib", "scipy"), "train": ("torch",)}
 
 
 def build_app() -> typer.Typer:
@@ -34,11 +34,16 @@ def build_app() -> typer.Typer:
     return app
 
 
+def _check_installed(extra: str) -> None:
+    if not all(map(importlib.util.find_spec, _EXTRAS[extra])):
+        raise TrainingError(f'This needs the {extra} extra. In the checkout, run: pip install ".[{extra}]"')
+
+
 def main() -> None:
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     try:
-        if sys.argv[1:] and sys.argv[1] not in _NO_TORCH_NEEDED and not importlib.util.find_spec("torch"):
-            raise TrainingError('Training needs the train extra. In the checkout, run: pip install ".[train]"')
+        if sys.argv[1:] and sys.argv[1] != "export" and "--help" not in sys.argv:
+            _check_installed("evaluate" if sys.argv[1] == "evaluate" else "train")
         build_app()(prog_name="boneage-train")
     except (BundleError, EngineError, OSError, SpreadsheetError, TrainingError) as error:
         print(error, file=sys.stderr)
