@@ -15,6 +15,8 @@ def test_a_bundle_knows_its_own_and_its_parents_images_at_any_size_and_depth(tmp
     copies = [cv2.resize(picture(seed), (299, 299)).astype(np.uint16) * 16 + 100 for seed in range(3)]
     fingerprints = [image_fingerprint(copy) for copy in copies]
     assert trained_on(parent, fingerprints) is None
+    record_training_images(child.folder, [picture(1)], parent)
+    assert trained_on(child, fingerprints[::2]) is None
     record_training_images(parent.folder, [picture(0)])
     record_training_images(child.folder, [picture(1)], parent)
     assert trained_on(parent, fingerprints) == [True, False, False]

@@ -27,8 +27,8 @@ class Adult(NamedTuple):
 class _Scene(NamedTuple):
     """Each pixel's place in the hand's frame, and the grey levels of air and of thick bone."""
 
-    x: Grey
-    y: Grey
+    x: Any
+    y: Any
     air: float
     bone: float
 
@@ -53,10 +53,10 @@ def beside_an_adult(grey: Grey, frame: HandFrame, random: Generator, adult: Adul
     scale = float(frame.reach_px / np.interp(months, *_HAND_LENGTHS) / adult.frame.reach_px)
     other = cv2.resize(adult.grey, (0, 0), fx=scale, fy=scale, interpolation=cv2.INTER_CUBIC)
     other = own.air + (other - theirs.air) * (own.bone - own.air) / (theirs.bone - theirs.air)
-    return side_by_side(grey, other, own.air, random)
+    return side_by_side(grey, other.astype(np.float32), own.air, random)
 
 
-def _step(distance: Grey) -> NDArray[Any]:
+def _step(distance: NDArray[Any]) -> NDArray[Any]:
     """From 0 below zero to 1 above, with the softness of a real edge."""
     return np.clip(0.5 + distance / 0.02, 0, 1)
 

@@ -49,9 +49,9 @@ def plots(figures: Figures, scored: Sequence[Scored]) -> dict[str, bytes]:
             drawn["bland-altman-bounds-as-ages"] = _bland_altman(scored, ages, labels, strict, "Model", readers)
         for first in figures["between_readers"][:1]:
             hands, one, other = zip(*read_by_both(scored, *first["readers"]), strict=True)
-            names = (" ".join(name.split()) for name in first["readers"])
+            name, other_name = (" ".join(name.split()) for name in first["readers"])
             drawn["bland-altman-readers"] = _bland_altman(
-                hands, np.array(one), np.array(other), first, *names, mark_bounds=False
+                hands, np.array(one), np.array(other), first, name, other_name, mark_bounds=False
             )
         # One scale, so that they can stand side by side.
         alike = [figure.axes[0] for name, figure in drawn.items() if name != "scatter"]

@@ -62,7 +62,7 @@ def _from_sums(count: Any, sizes: Any, errors: Any, errors_2: Any, totals: Any, 
         residual, between_readers = variance / 2, count * bias**2 / 2
         icc = (between_hands - residual) / (between_hands + residual + 2 * (between_readers - residual) / count)
         spread = 1.96 * np.sqrt(variance)
-        return [sizes / count, np.sqrt(errors_2 / count), bias, bias - spread, bias + spread, icc]
+        return [sizes / count, np.sqrt(errors_2 / count), bias, bias - spread, bias + spread, np.maximum(icc, -1)]
 
 
 def _sums_by_child(columns: list[NDArray[np.float64]], patients: Sequence[str] | None) -> NDArray[np.float64]:

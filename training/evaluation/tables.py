@@ -18,7 +18,7 @@ _SEXES = {"F": "girls", "M": "boys"}
 def tables(figures: Figures) -> dict[str, list[Row]]:
     """By name. One that has no rows is left out."""
     groups = [("all", "all", figures), ("all", "bounds as ages", figures | figures["bounds_as_ages"])]
-    groups += [(way.removeprefix("by_"), *group) for way in _GROUPINGS for group in figures[way].items()]
+    groups += [(way.removeprefix("by_"), name, row) for way in _GROUPINGS for name, row in figures[way].items()]
     groups += [("between_readers", " vs ".join(pair["readers"]), pair) for pair in figures["between_readers"]]
     columns = ["images", "assessed", "refusal_rate", *figures["bounds_as_ages"], "interval_width_months"]
     detector, against = figures["detector"], figures["against"]
@@ -89,8 +89,13 @@ def typeset(value: float | Sequence[float] | None, form: str) -> str:
 
 
 def markdown(rows: Sequence[Row]) -> Iterator[str]:
-    for cells in (list(rows[0]), ["---"] * len(rows[0]), *(row.values() for row in rows)):
-        yield f"| {' | '.join(' '.join(str(cell).replace('|', '/').split()) for cell in cells)} |"
+    lines = [
+        [" ".join(str(cell).replace("|", "/").split()) for cell in line] for line in (rows[0], *map(dict.values, rows))
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    for line in lines:
+        yield f"| {' | '.join(map(str.ljust, line, widths))} |"
 
 
 def _with_interval(value: float | None, interval: Sequence[float] | None, form: str) -> str:

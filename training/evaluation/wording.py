@@ -17,7 +17,7 @@ def assessed(figures: Figures) -> str:
 def cautions(figures: Figures) -> Iterator[str]:
     for model in filter(None, (figures, figures["against"])):
         if model["training_images"] is None:
-            yield f"{model['model_id']} has no record of its training images. Make sure that these are not among them."
+            yield f"{model['model_id']} has no full record of its training images. Make sure that none is here."
         elif model["training_images"]:
             yield (
                 f"{model['model_id']} was trained or calibrated on {model['training_images']} of these "

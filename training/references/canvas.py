@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from boneage.inference.crops import HandFrame
 
-Image = NDArray[np.float32]
-Flow = NDArray[np.float32]
+Image = NDArray[Any]
+"""Grey levels, in single precision."""
+Flow = NDArray[Any]
 """For each pixel of a warped picture, how far right and down its source lies. Flows are found at half size."""
 
 SIZE = (640, 800)
@@ -25,7 +26,7 @@ def window(image: NDArray[Any], left: float, top: float, right: float, bottom: f
 
 def warp(image: Image, flow: Flow, interpolation: int = cv2.INTER_LINEAR) -> Image:
     flags = interpolation | cv2.WARP_RELATIVE_MAP
-    return cv2.remap(image, flow, None, flags, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    return cv2.remap(image, flow, None, flags, borderMode=cv2.BORDER_REPLICATE)
 
 
 def blur(image: Image, sigma: float) -> Image:

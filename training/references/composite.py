@@ -66,7 +66,7 @@ def _average(hands: Sequence[PosedHand], flows: Sequence[Flow]) -> NDArray[np.ui
     sharpness = np.array([hand.sharpness for hand in hands], np.float32)
     mean = np.average(greys, 0, weights * sharpness[:, None, None])
     # Averaging softens edges, and small sources were soft to begin with.
-    mean += 1.2 * (mean - blur(mean, 1.6 / np.average(sharpness, weights=sharpness) ** 0.5))
+    mean += 1.2 * (mean - blur(mean, 1.6 / float(np.average(sharpness, weights=sharpness)) ** 0.5))
     # Where most hands show air, whatever the rest show is a holder's finger or a marker.
     mean *= (
         blur(doubled(np.quantile([halved(grey) for grey in greys], 0.3, axis=0).astype(np.float32)), 1.5).clip(0, 0.04)
