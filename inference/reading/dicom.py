@@ -1,16 +1,16 @@
 """A DICOM file to a radiograph."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from pydicom import Dataset
 
-from boneage.inference.radiograph import Pixels, Radiograph, Sex
+from boneage.inference.radiograph import Pixels, Radiograph
 from boneage.inference.reading import codecs, part10, syntaxes
 from boneage.inference.reading.attributes import patient_sex, text
 from boneage.inference.reading.greyscale import grey_levels
 from boneage.inference.reading.layout import Layout, read_layout
 from boneage.inference.reading.limits import UnreadableError, as_damage, contradicted_sex, damaged, unsupported
-from boneage.inference.reading.policy import Policy
+from boneage.inference.reading.options import Options
 from boneage.inference.reading.shrinking import check_not_blank
 from boneage.inference.reading.syntaxes import Codec
 from boneage.inference.reading.triage import is_described, is_hand_study, triage
@@ -35,8 +35,8 @@ class LoadedDataset:
             return bytes(element.value), element.VR
 
 
-def read_dicom(file: part10.DicomFile | LoadedDataset, sex: Sex | None, policy: Policy | None) -> Radiograph | Refusal:
-    header = file.header
+def read_dicom(file: part10.DicomFile | LoadedDataset, options: Options) -> Radiograph | Refusal:
+    header, sex, policy = file.header, options.sex, options.policy
     if not any(keyword in header for keyword in ("SOPClassUID", "Modality", "Rows")):
         raise damaged("its header is cut short")
     if policy is not None and (refusal := triage(header, policy)):
@@ -46,7 +46,7 @@ def read_dicom(file: part10.DicomFile | LoadedDataset, sex: Sex | None, policy: 
         return Refusal(Outcome.REFUSED, Reason.CONTRADICTED_SEX, str(contradicted_sex()))
     hand_study = is_hand_study(header)
     try:
-        layout = read_layout(header)
+        layout = read_layout(header, full_size=options.full_size)
         pixels = _pixels(file, layout)
     except UnreadableError as error:
         # No refusal is added to a study that is described as something else than a hand.
@@ -55,19 +55,17 @@ def read_dicom(file: part10.DicomFile | LoadedDataset, sex: Sex | None, policy: 
     return Radiograph(pixels, layout.rows, layout.columns, stated_sex or sex, hand_study)
 
 
-def _pixels(file: part10.DicomFile | LoadedDataset, layout: Layout) -> Pixels:
+def _pixels(file: part10.DicomFile | LoadedDataset, stated: Layout) -> Pixels:
     codec = syntaxes.CODECS.get(file.syntax)
     if codec is None:
         raise unsupported("its transfer syntax is not one that is decoded. Send it uncompressed")
     data, vr = file.pixel_data()
     with as_damage("its pixels cannot be decoded"):
         if codec is Codec.NATIVE:
-            samples = codecs.native(data, layout, big_endian=file.syntax == syntaxes.EXPLICIT_BIG_ENDIAN, vr=vr)
+            samples, layout = codecs.native(data, stated, big_endian=file.syntax == syntaxes.EXPLICIT_BIG_ENDIAN, vr=vr)
         else:
-            samples = codecs.encapsulated(data, layout, file.syntax)
-    if layout.photometric in ("YBR_RCT", "YBR_ICT"):
-        layout = replace(layout, photometric="RGB")  # the codec has undone its own transform
+            samples, layout = codecs.encapsulated(data, stated, file.syntax)
     with as_damage("its grey scale cannot be worked out"):
-        pixels = grey_levels(samples, layout, file.header)
+        pixels = grey_levels(samples, layout, stated, file.header)
     check_not_blank(pixels)
     return pixels

@@ -8,96 +8,71 @@ from typing import Any, cast
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 from pydicom import Dataset
 
 from boneage.inference.radiograph import Pixels
-from boneage.inference.reading.attributes import code, items, number, numbers, values
+from boneage.inference.reading.attributes import code, number, numbers
 from boneage.inference.reading.layout import Layout, Samples
 from boneage.inference.reading.limits import UnreadableError, damaged
+from boneage.inference.reading.lookup_tables import Levels, grey_curve, palette
 from boneage.inference.reading.shrinking import resize, shrink
 from boneage.inference.refusal import Reason
 
-Levels = NDArray[np.float64]
+_SAMPLING = np.s_[::4, ::4]
 
 
-def grey_levels(samples: Samples, layout: Layout, header: Dataset) -> Pixels:
+def grey_levels(samples: Samples, layout: Layout, stated: Layout, header: Dataset) -> Pixels:
+    """`layout` is the one that the samples have, and `stated` the header's, for which its tables were made."""
     codes = _codes(samples, layout)
-    if layout.photometric == "PALETTE COLOR":
-        stored = np.arange(1 << layout.bits_stored)
-        palette = np.stack([_palette(header, colour, stored) for colour in ("Red", "Green", "Blue")], axis=-1)
-        pixels = _luminance(shrink((palette * (255 / max(palette.max(), 1))).round().astype(np.uint8)[codes]), 255)
-    elif layout.samples == 3:
-        pixels = _luminance(shrink(codes), (1 << layout.bits_stored) - 1, layout.photometric.startswith("YBR"))
+    if layout.samples == 3:
+        pixels = _luminance(shrink(codes, full_size=layout.full_size), (1 << layout.bits_stored) - 1)
+        pixels = pixels.max() - pixels if layout.photometric == "MONOCHROME1" else pixels
+    elif layout.photometric == "PALETTE COLOR":
+        pixels = _luminance(shrink(palette(header, layout)[codes], full_size=layout.full_size), 255)
     else:
-        pixels = _monochrome(codes, layout, header)
+        pixels = _monochrome(codes, layout, stated, header)
     return _square(pixels, header)
 
 
 def _codes(samples: Samples, layout: Layout) -> Pixels:
     """Stored values counted from the lowest one possible, without whatever lies in the unused bits."""
-    codes: Any = samples.view(f"u{samples.itemsize}")
-    if layout.bits_stored > 8:
-        codes = codes.astype(np.uint16, copy=False)
-    if layout.high_bit >= layout.bits_stored:
-        codes = codes >> (layout.high_bit + 1 - layout.bits_stored)
+    # A signed type is widened first, which keeps the sign of a stream that is shallower than its header says.
+    codes: Any = samples.astype(f"{samples.dtype.kind}2", copy=False) if layout.bits_stored > 8 else samples
+    codes = codes.view(f"u{codes.itemsize}")
+    if layout.unused_low_bits:
+        codes = codes >> layout.unused_low_bits
     mask = (1 << layout.bits_stored) - 1
     if layout.signed:
         codes = codes ^ (1 << layout.bits_stored - 1)
     return cast(Pixels, codes & mask if codes.max() > mask else codes)
 
 
-def _monochrome(codes: Pixels, layout: Layout, header: Dataset) -> Pixels:
-    top = (1 << layout.bits_stored) - 1
+def _monochrome(codes: Pixels, layout: Layout, stated: Layout, header: Dataset) -> Pixels:
     # PS3.3 C.8.11.3.1.2: INVERSE restates MONOCHROME1, so both together invert once.
     inverted = layout.photometric == "MONOCHROME1" or code(header, "PresentationLUTShape") == "INVERSE"
-    curve = _curve(header, layout)
+    curve = _usable_curve(codes[_SAMPLING], layout, stated, header)
     rising = (number(header, "RescaleSlope", 1) >= 0 if curve is None else curve[-1] >= curve[0]) != inverted
-    pixels: Any = shrink(_without_padding(codes, header, layout, rising))
+    pixels: Any = shrink(_without_padding(codes, header, layout, rising), full_size=layout.full_size)
     if curve is None:
-        return cast(Pixels, pixels if rising else top - pixels)
-    share = (curve - curve.min()) / (np.ptp(curve) or 1)
-    return cast(Pixels, np.take(((1 - share if inverted else share) * 0xFFFF).round().astype(np.uint16), pixels))
+        return cast(Pixels, pixels if rising else (1 << layout.bits_stored) - 1 - pixels)
+    return cast(Pixels, np.take(((1 - curve if inverted else curve) * 0xFFFF).round().astype(np.uint16), pixels))
 
 
-def _curve(header: Dataset, layout: Layout) -> Levels | None:
-    """The level of every stored value, or None where that is a straight line."""
-    modality, voi = items(header, "ModalityLUTSequence"), items(header, "VOILUTSequence")
-    sigmoid = code(header, "VOILUTFunction") == "SIGMOID" and number(header, "WindowWidth", 0) > 0
-    if not (modality or voi or sigmoid):
+def _usable_curve(codes: Pixels, layout: Layout, stated: Layout, header: Dataset) -> Levels | None:
+    """The header's curve, from 0 to 1, unless it would leave next to nothing of these pixels."""
+    if (curve := grey_curve(header, layout)) is None:
         return None
-    levels = np.arange(1 << layout.bits_stored, dtype=np.float64) + layout.lowest
-    if modality:
-        levels = _look_up(levels, header, modality[0], "LUTDescriptor", "LUTData")
-    else:
-        levels = levels * (number(header, "RescaleSlope", 1) or 1) + number(header, "RescaleIntercept", 0)
-    if voi:
-        return _look_up(levels, header, voi[0], "LUTDescriptor", "LUTData")
-    if sigmoid:
-        return np.tanh(2 * (levels - number(header, "WindowCenter", 0)) / number(header, "WindowWidth", 1))
-    return levels
-
-
-def _look_up(levels: NDArray[Any], header: Dataset, item: Dataset, descriptor: str, data: str) -> Levels:
-    count, first, _ = (int(value) for value in numbers(item, descriptor))
-    count = count % 0x10000 or 0x10000
-    # With an implicit VR nothing says whether the first value is signed, but what the table is fed does.
-    if first >= 0x8000 and levels.min() < 0:
-        first -= 0x10000
-    entries = values(item, data)
-    if isinstance(entries[0], bytes):
-        words = ">u2" if header.original_encoding[1] is False else "<u2"
-        table = np.frombuffer(entries[0], words if len(entries[0]) >= 2 * count else np.uint8)
-    else:
-        table = np.array(entries) & 0xFFFF
-    if len(table) < count:
-        raise damaged("its lookup table is cut short")
-    return table[np.clip(levels - first, 0, count - 1).astype(np.intp)].astype(np.float64)
-
-
-def _palette(header: Dataset, colour: str, stored: NDArray[Any]) -> Levels:
-    table = f"{colour}PaletteColorLookupTable"
-    return _look_up(stored, header, header, f"{table}Descriptor", f"{table}Data")
+    curve = (curve - curve.min()) / (np.ptp(curve) or 1)
+    shares = np.bincount(codes.ravel(), minlength=len(curve)) / codes.size
+    saturated = np.abs(curve - 0.5) > 0.495
+    if shares[saturated].sum() > 0.98:
+        return None
+    values = np.arange(len(curve)) + layout.lowest
+    overshoot = (stated.highest - stated.lowest) // 16
+    unforeseen = (values < stated.lowest - overshoot) | (values > stated.highest + overshoot)
+    if shares[saturated & unforeseen].sum() > 0.002:
+        raise damaged("its pixels lie beyond the depth that its header and its lookup table allow for")
+    return curve
 
 
 def _without_padding(codes: Pixels, header: Dataset, layout: Layout, rising: bool) -> Pixels:
@@ -119,16 +94,22 @@ def _without_padding(codes: Pixels, header: Dataset, layout: Layout, rising: boo
     return cast(Pixels, np.where(padding, codes.dtype.type(least if rising else most), codes))
 
 
-def _luminance(colour: Pixels, top: int, is_ybr: bool = False) -> Pixels:
+def _luminance(colour: Pixels, top: int) -> Pixels:
+    """Headers confuse RGB with YBR. A radiograph is grey, so the space in which it has less colour is the right one."""
+    sample = colour[_SAMPLING]
+    is_ybr = _chroma(sample, top, is_ybr=True).mean() < _chroma(sample, top, is_ybr=False).mean()
+    # A scanned film may have a tint, but only a drawing has vivid colour.
+    if np.count_nonzero(_chroma(colour, top, is_ybr=is_ybr) > int(0.4 * top)) > 0.001 * colour.size / 3:
+        raise UnreadableError(Reason.ANNOTATED, "This picture has coloured annotations. Only its original is read.")
+    return cast(Pixels, cv2.extractChannel(colour, 0) if is_ybr else cv2.cvtColor(colour, cv2.COLOR_RGB2GRAY))
+
+
+def _chroma(colour: Pixels, top: int, *, is_ybr: bool) -> Any:
     first, second, third = cv2.split(colour)
     if is_ybr:
-        chroma = 2 * np.maximum(np.abs(second - np.float32(top / 2)), np.abs(third - np.float32(top / 2)))
-    else:
-        chroma = np.maximum(np.maximum(first, second), third) - np.minimum(np.minimum(first, second), third)
-    # A scanned film may have a tint, but only a drawing has vivid colour.
-    if np.count_nonzero(chroma > 0.4 * top) > 0.001 * chroma.size:
-        raise UnreadableError(Reason.ANNOTATED, "This picture has coloured annotations. Send the original.")
-    return cast(Pixels, first if is_ybr else cv2.cvtColor(colour, cv2.COLOR_RGB2GRAY))
+        away = cv2.max(cv2.absdiff(second, top / 2), cv2.absdiff(third, top / 2))  # type: ignore[call-overload]
+        return cv2.add(away, away)
+    return cv2.max(cv2.max(first, second), third) - cv2.min(cv2.min(first, second), third)
 
 
 def _square(pixels: Pixels, header: Dataset) -> Pixels:

@@ -29,13 +29,13 @@ def decode(frame: bytes, layout: Layout) -> Samples:
         raise limits.too_large(f"{_MAX_TILES:,} tiles")
     decompositions = _walk(stream)
     # Only grey levels can be averaged: not padding, a palette's indexes, or numbers whose sign is read otherwise.
-    averages = layout.photometric.startswith("MONO") and not layout.padded and signed == layout.signed
+    averages = samples == 1 and layout.photometric.startswith("MONO") and not layout.padded and signed == layout.signed
     if averages and left == top == 0 and (halvings := _halvings(layout, decompositions)):
         reduced = _reduced(stream, halvings, bits, signed)
-        # The filter overshoots a little. More than that is junk in the unused bits, which must be masked first.
-        slack = 1 << layout.bits_stored - 1
+        # The filter overshoots a little. More than that may be junk in the unused bits, which must be masked first.
+        slack = (1 << layout.bits_stored) // 4
         if layout.lowest - slack <= int(reduced.min()) and int(reduced.max()) <= layout.highest + slack:
-            return layout.clipped(reduced)
+            return reduced
     # OpenJPH is quicker at HTJ2K, but imagecodecs loses its errors and returns whatever was in the array.
     import imagecodecs
 
@@ -43,7 +43,7 @@ def decode(frame: bytes, layout: Layout) -> Samples:
 
 
 def _halvings(layout: Layout, decompositions: int) -> int:
-    if layout.high_bit >= layout.bits_stored:
+    if layout.full_size or layout.unused_low_bits:
         return 0
     halvings = min(shrink_factor(layout.rows, layout.columns).bit_length() - 1, decompositions)
     # Pillow rounds the reduced size where OpenJPEG takes its ceiling, and fails where the two differ.

@@ -33,6 +33,8 @@ class Layout:
     planar: bool
     photometric: str
     padded: bool
+    full_size: bool = False
+    """The samples are not to be shrunk."""
 
     @property
     def dtype(self) -> np.dtype[np.unsignedinteger[Any]]:
@@ -46,19 +48,18 @@ class Layout:
     def highest(self) -> int:
         return self.lowest + (1 << self.bits_stored) - 1
 
-    def clipped(self, samples: Samples) -> Samples:
-        """A lossy codec overshoots at sharp edges, and masking the excess would turn white to black."""
-        if (samples.dtype.kind == "i") != self.signed or self.high_bit >= self.bits_stored:
-            return samples
-        return samples.clip(self.lowest, self.highest)
+    @property
+    def unused_low_bits(self) -> int:
+        return max(0, self.high_bit + 1 - self.bits_stored)
 
     def check_stream(self, rows: int, columns: int, samples: int) -> None:
         """A codec allocates what its own stream asks for, whatever size was checked in the header."""
-        if (rows, columns, samples) != (self.rows, self.columns, self.samples):
+        if (rows, columns) != (self.rows, self.columns) or samples not in _PHOTOMETRICS:
             raise damaged("its compressed pixels are not of the size that its header says")
+        limits.check_file_size(rows * columns * samples * self.dtype.itemsize)
 
 
-def read_layout(header: Dataset) -> Layout:
+def read_layout(header: Dataset, *, full_size: bool) -> Layout:
     allocated = int(number(header, "BitsAllocated", 0))
     stored = int(number(header, "BitsStored", allocated))
     layout = Layout(
@@ -72,6 +73,7 @@ def read_layout(header: Dataset) -> Layout:
         planar=number(header, "PlanarConfiguration", 0) == 1,
         photometric=code(header, "PhotometricInterpretation"),
         padded=bool(numbers(header, "PixelPaddingValue")),
+        full_size=full_size,
     )
     limits.check_image_size(layout.rows, layout.columns)
     if number(header, "NumberOfFrames", 1) > 1:

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, JpegImagePlugin, PngImagePlugin
 
-from boneage.inference.radiograph import Radiograph, Sex, as_pixels
+from boneage.inference.radiograph import Radiograph, as_pixels
 from boneage.inference.reading import jpeg, limits
 from boneage.inference.reading.files import Format
 from boneage.inference.reading.limits import as_damage
+from boneage.inference.reading.options import Options
 from boneage.inference.reading.shrinking import check_not_blank, shrink
 
 # `Image.open` would warn of a decompression bomb below our own limit, and import every other format's plugin.
@@ -18,11 +19,11 @@ _OPENERS = {Format.PNG: PngImagePlugin.PngImageFile, Format.JPEG: JpegImagePlugi
 _BROKEN = "its pixels are broken or cut short"
 
 
-def read_picture(stream: BinaryIO, sex: Sex | None, kind: Format) -> Radiograph:
+def read_picture(stream: BinaryIO, kind: Format, options: Options) -> Radiograph:
     with as_damage("its header cannot be parsed"):
         image: Image.Image = _OPENERS[kind](stream)
         image.draft("L", None)
-    radiograph = read_pil_image(image, sex)
+    radiograph = read_pil_image(image, options)
     if kind is Format.JPEG:
         with as_damage(_BROKEN):
             # Pillow knows the colour spaces of JPEG files, but decodes a corrupt stream without complaint.
@@ -31,7 +32,7 @@ def read_picture(stream: BinaryIO, sex: Sex | None, kind: Format) -> Radiograph:
     return radiograph
 
 
-def read_pil_image(image: Image.Image, sex: Sex | None) -> Radiograph:
+def read_pil_image(image: Image.Image, options: Options) -> Radiograph:
     limits.check_image_size(image.height, image.width)
     with as_damage(_BROKEN):
         # A photograph of a film is stored as the camera lay, and is shown turned.
@@ -40,10 +41,10 @@ def read_pil_image(image: Image.Image, sex: Sex | None) -> Radiograph:
         # Pillow's conversion would clip the grey modes of more than 8 bits.
         grey = image.mode in ("L", "F") or image.mode.startswith("I")
         levels = np.asarray(image if grey else image.convert("L"))
-    return read_array(levels, sex)
+    return read_array(levels, options)
 
 
-def read_array(array: NDArray[Any], sex: Sex | None) -> Radiograph:
+def read_array(array: NDArray[Any], options: Options) -> Radiograph:
     """Rows by columns, with or without a last axis of grey, RGB or RGBA."""
     if not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (1, 3, 4))):
         raise ValueError(f"An image must be rows by columns, with 1, 3 or 4 channels last, not of shape {array.shape}")
@@ -51,6 +52,7 @@ def read_array(array: NDArray[Any], sex: Sex | None) -> Radiograph:
     limits.check_image_size(rows, columns)
     channels = np.atleast_3d(array)[..., :3]
     pixels: Any = as_pixels(channels)
-    pixels = shrink(pixels[..., 0] if channels.shape[2] == 1 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY))
+    grey = pixels[..., 0] if channels.shape[2] == 1 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    pixels = shrink(grey, full_size=options.full_size)
     check_not_blank(pixels)
-    return Radiograph(pixels, rows, columns, sex)
+    return Radiograph(pixels, rows, columns, options.sex)

@@ -7,15 +7,19 @@ from boneage.inference.radiograph import Pixels
 from boneage.inference.reading.limits import damaged
 
 WORKING_SIDE_PX = 1000
-"""An image is shrunk by the greatest whole factor that leaves its longer side at least this long."""
+WORKING_SHORT_SIDE_PX = 700
+"""An image is shrunk by the greatest whole factor that leaves its sides at least this long.
+
+The shorter side counts too, since a hand on a long narrow plate is no larger for the plate's length.
+"""
 
 
 def shrink_factor(rows: int, columns: int) -> int:
-    return max(1, min(max(rows, columns) // WORKING_SIDE_PX, rows, columns))
+    return max(1, min(max(rows, columns) // WORKING_SIDE_PX, min(rows, columns) // WORKING_SHORT_SIDE_PX))
 
 
-def shrink(pixels: Pixels) -> Pixels:
-    factor = shrink_factor(*pixels.shape[:2])
+def shrink(pixels: Pixels, *, full_size: bool = False) -> Pixels:
+    factor = 1 if full_size else shrink_factor(*pixels.shape[:2])
     return pixels if factor == 1 else averaged(pixels, factor)
 
 

@@ -13,7 +13,13 @@ SECONDARY_CAPTURES = (
     "1.2.840.10008.5.1.4.1.1.7.4",
 )
 SOP_CLASSES = (COMPUTED_RADIOGRAPHY, DX_FOR_PRESENTATION, *SECONDARY_CAPTURES)
-"""The classes whose pixels are looked at. Any other is ignored by its header."""
+"""The standard classes whose pixels are looked at."""
+
+
+def may_be_radiograph(sop_class: str) -> bool:
+    """A maker's private class may be one too, such as Fuji's for CR, and so may a file that states no class."""
+    return sop_class in SOP_CLASSES or not sop_class.startswith("1.2.840.10008.")
+
 
 IMPLICIT_LITTLE_ENDIAN = "1.2.840.10008.1.2"
 EXPLICIT_LITTLE_ENDIAN = "1.2.840.10008.1.2.1"

@@ -18,31 +18,54 @@ _PROCESSING_EQUIPMENT = "109102"
 _SIDE_VIEWS = {"LL", "RL", "LLO", "RLO", "LLD", "RLD"}
 _OLDEST_YEARS = 115  # anything older is a placeholder, such as 19000101 for an unidentified patient
 
+_DESCRIPTIONS = (
+    *("StudyDescription", "SeriesDescription", "ProtocolName", "RequestedProcedureDescription"),
+    *("PerformedProcedureStepDescription", "ScheduledProcedureStepDescription"),
+)
+_PROCEDURE_CODES = (
+    *("ProcedureCodeSequence", "RequestedProcedureCodeSequence"),
+    *("PerformedProtocolCodeSequence", "ScheduledProtocolCodeSequence"),
+)
+_REASONS = (
+    *("ReasonForTheRequestedProcedure", "ReasonForStudy", "ReasonForTheImagingServiceRequest", "ReasonForVisit"),
+    *("AdmittingDiagnosesDescription", "RequestedProcedureComments", "ImagingServiceRequestComments", "StudyComments"),
+)
+_REASON_CODES = (
+    *("ReasonForRequestedProcedureCodeSequence", "ReasonForPerformedProcedureCodeSequence"),
+    *("ReasonForVisitCodeSequence", "AdmittingDiagnosesCodeSequence"),
+)
+_REMARKS = ("AdditionalPatientHistory", "ImageComments")
+"""These may ask for bone age, but an injury in them may be years old."""
+
 
 def triage(header: Dataset, policy: Policy = DEFAULT_POLICY) -> Refusal | None:
-    """The outcome of an image whose pixels need not be read, or None if they must be."""
+    """The outcome of an image whose pixels need not be read, or None if they must be.
+
+    Only strong evidence counts: a hand that is dropped in silence is worse than a picture that the networks turn down.
+    """
     sop_class = text(header, "SOPClassUID") or text(getattr(header, "file_meta", Dataset()), "MediaStorageSOPClassUID")
     if text(header, "Manufacturer") == MANUFACTURER:
         return _ignored(Reason.OWN_OBJECT, "This is one of our own results.")
     if sop_class == syntaxes.DX_FOR_PROCESSING or code(header, "PresentationIntentType") == "FOR PROCESSING":
-        return _ignored(Reason.FOR_PROCESSING, "This is raw detector data. Send its For Presentation twin.")
-    if sop_class not in syntaxes.SOP_CLASSES or code(header, "Modality") not in RADIOGRAPHIC_MODALITIES:
+        return _ignored(Reason.FOR_PROCESSING, "This is raw detector data. Only its For Presentation twin is read.")
+    if not _is_radiograph(header, sop_class):
         return _ignored(Reason.NOT_A_RADIOGRAPH, "This is not a radiograph.")
     if _is_annotated(header, sop_class):
-        return _ignored(Reason.ANNOTATED, "This is another program's annotated picture. Send the original.")
+        return _ignored(Reason.ANNOTATED, "This is another program's annotated picture. Only its original is read.")
 
     if not is_requested(header, policy):
         return _ignored(Reason.NOT_REQUESTED, "The study has no description or code that this site assesses.")
-    part, wording, asked = _body_part(header), _wording(header), asks_for_bone_age(header)
-    # A body part is often a console's default, so any mention of a hand leaves the matter to the pixels.
-    if vocabulary.OTHER_PART.search(part or wording) and not (asked or vocabulary.HAND.search(f"{part} {wording}")):
-        return _ignored(Reason.OTHER_BODY_PART, "The header names another part of the body than the hand.")
-    if policy.max_age_years < _age_years(header) <= _OLDEST_YEARS and not asked:
-        message = f"The patient is over {policy.max_age_years}, and the study does not ask for bone age."
-        return _ignored(Reason.ADULT, message)
+    if not asks_for_bone_age(header):
+        if _is_of_another_part(header):
+            return _ignored(Reason.OTHER_BODY_PART, "The header names another part of the body than the hand.")
+        if policy.max_age_years < _age_years(header) <= _OLDEST_YEARS:
+            message = f"The patient is over {policy.max_age_years}, and the study does not ask for bone age."
+            return _ignored(Reason.ADULT, message)
+        if not policy.assess_injuries and _is_for_an_injury(header):
+            return _ignored(Reason.INJURY, "The header names an injury or an infection, and does not ask for bone age.")
     if _is_side_view(header):
         outcome = Outcome.REFUSED if is_hand_study(header) else Outcome.IGNORED
-        return Refusal(outcome, Reason.WRONG_VIEW, "This is a lateral or oblique view. Send a PA view of the hand.")
+        return Refusal(outcome, Reason.WRONG_VIEW, "This is a lateral or oblique view, from which no bone age is read.")
     return None
 
 
@@ -51,7 +74,7 @@ def is_hand_study(header: Dataset) -> bool:
     part, wording = _body_part(header), _wording(header)
     if vocabulary.HAND.search(part):
         return True
-    if vocabulary.OTHER_PART.search(part):
+    if _names_another_part(part):
         return False
     return bool(vocabulary.HAND.search(wording)) or asks_for_bone_age(header)
 
@@ -74,45 +97,68 @@ def _body_part(header: Dataset) -> str:
     return _joined([text(header, "BodyPartExamined"), *(text(region, "CodeMeaning") for region in regions)])
 
 
+def _names_another_part(part: str) -> bool:
+    return bool(vocabulary.OTHER_PART.search(part) or vocabulary.OTHER_PART_TERM.search(part))
+
+
+def _is_of_another_part(header: Dataset) -> bool:
+    part, wording = _body_part(header), _wording(header)
+    # A body part is often a console's default, so any mention of a hand leaves the matter to the pixels.
+    if any(words.search(f"{part} | {wording}") for words in (vocabulary.HAND, vocabulary.MAY_SHOW_A_HAND)):
+        return False
+    return _names_another_part(part) if part else bool(vocabulary.OTHER_PART.search(wording))
+
+
+def _is_radiograph(header: Dataset, sop_class: str) -> bool:
+    # The class outranks the modality: fluoroscopy rooms and dental units put their own on the radiographs they take.
+    if sop_class in (syntaxes.COMPUTED_RADIOGRAPHY, syntaxes.DX_FOR_PRESENTATION):
+        return True
+    is_image = sop_class in syntaxes.SOP_CLASSES or (syntaxes.may_be_radiograph(sop_class) and "Rows" in header)
+    return is_image and code(header, "Modality") in RADIOGRAPHIC_MODALITIES
+
+
 def _orders(header: Dataset) -> list[Dataset]:
     return [header, *items(header, "RequestAttributesSequence")]
 
 
-def _procedures(header: Dataset) -> list[Dataset]:
-    keywords = (
-        "ProcedureCodeSequence",
-        "RequestedProcedureCodeSequence",
-        "PerformedProtocolCodeSequence",
-        "ScheduledProtocolCodeSequence",
-    )
-    return [item for order in _orders(header) for keyword in keywords for item in items(order, keyword)]
+def _codes(header: Dataset, sequences: Iterable[str]) -> list[Dataset]:
+    return [item for order in _orders(header) for keyword in sequences for item in items(order, keyword)]
+
+
+def _words(header: Dataset, keywords: Iterable[str], sequences: Iterable[str]) -> str:
+    texts = [text(order, keyword) for order in _orders(header) for keyword in keywords]
+    return _joined([*texts, *(text(item, "CodeMeaning") for item in _codes(header, sequences))])
 
 
 def _wording(header: Dataset) -> str:
-    keywords = (
-        "StudyDescription",
-        "SeriesDescription",
-        "ProtocolName",
-        "RequestedProcedureDescription",
-        "PerformedProcedureStepDescription",
-        "ScheduledProcedureStepDescription",
-    )
-    descriptions = [text(order, keyword) for order in _orders(header) for keyword in keywords]
-    return _joined([*descriptions, *(text(procedure, "CodeMeaning") for procedure in _procedures(header))])
+    """What was done."""
+    return _words(header, _DESCRIPTIONS, _PROCEDURE_CODES)
+
+
+def _indication(header: Dataset) -> str:
+    """What was done, and why."""
+    return _words(header, _DESCRIPTIONS + _REASONS, _PROCEDURE_CODES + _REASON_CODES)
 
 
 def _procedure_codes(header: Dataset) -> set[str]:
-    return {code(procedure, "CodeValue") for procedure in _procedures(header)}
+    return {code(procedure, "CodeValue") for procedure in _codes(header, _PROCEDURE_CODES)}
 
 
 def asks_for_bone_age(header: Dataset) -> bool:
-    reasons = _joined(
-        text(order, keyword)
-        for order in _orders(header)
-        for keyword in ("ReasonForTheRequestedProcedure", "ReasonForStudy")
-    )
-    in_words = vocabulary.BONE_AGE.search(f"{_wording(header)} | {reasons}")
+    in_words = vocabulary.BONE_AGE.search(f"{_indication(header)} | {_words(header, _REMARKS, ())}")
     return bool(in_words or _procedure_codes(header) & vocabulary.BONE_AGE_CODES)
+
+
+def _is_for_an_injury(header: Dataset) -> bool:
+    indication = _indication(header)
+    if vocabulary.GROWTH.search(indication):
+        return False
+    return bool(vocabulary.INJURY.search(vocabulary.NO_INJURY.sub("|", indication))) or any(
+        re.match(scheme, plain(text(reason, "CodingSchemeDesignator")).upper())
+        and re.match(codes, code(reason, "CodeValue"))
+        for reason in _codes(header, _REASON_CODES)
+        for scheme, codes in vocabulary.INJURY_CODES.items()
+    )
 
 
 def is_requested(header: Dataset, policy: Policy) -> bool:
@@ -132,22 +178,24 @@ def _purposes(references: list[Dataset]) -> list[set[str]]:
 
 
 def _is_annotated(header: Dataset, sop_class: str) -> bool:
-    """DERIVED and SECONDARY alone prove nothing: scanned films and compressed copies say the same."""
-    maker = _joined(text(header, keyword) for keyword in ("Manufacturer", "ManufacturerModelName", "SeriesDescription"))
-    if vocabulary.BONE_AGE_PRODUCT.search(maker):
+    """Neither a word nor DERIVED proves it: sites name protocols after products, and scanners mark every image so."""
+    if vocabulary.BONE_AGE_PRODUCT.search(_words(header, ("Manufacturer", "ManufacturerModelName"), ())):
         return True
-    captured, derived = sop_class in syntaxes.SECONDARY_CAPTURES, "DERIVED" in code(header, "ImageType")
-    caption = _joined(text(header, keyword) for keyword in ("SeriesDescription", "DerivationDescription", "ImageType"))
-    if (captured or derived) and vocabulary.RESULT.search(caption):
-        return True
-    conversion = code(header, "ConversionType")
-    if not captured or conversion in _SCANNED:
+    image_type, conversion = code(header, "ImageType"), code(header, "ConversionType")
+    if conversion in _SCANNED:
         return False
+    caption = _words(header, ("SeriesDescription", "DerivationDescription", "ImageType"), ())
+    output, product = vocabulary.OUTPUT.search(caption), vocabulary.BONE_AGE_PRODUCT.search(caption)
+    hinted = bool(output or product or vocabulary.ANALYSIS.search(caption))
+    processed = any(_PROCESSING_EQUIPMENT in each for each in _purposes(items(header, "ContributingEquipmentSequence")))
+    if sop_class not in syntaxes.SECONDARY_CAPTURES:
+        return "SECONDARY" in image_type and bool(output or (hinted and processed))
     return (
         conversion in ("SYN", "DRW")
-        or (derived and code(header, "BurnedInAnnotation") == "YES")
+        or processed
         or any(not purposes & _PREDECESSORS for purposes in _purposes(items(header, "SourceImageSequence")))
-        or any(_PROCESSING_EQUIPMENT in found for found in _purposes(items(header, "ContributingEquipmentSequence")))
+        or (bool(output or product) and "ORIGINAL" not in image_type)
+        or (hinted and code(header, "BurnedInAnnotation") == "YES")
     )
 
 

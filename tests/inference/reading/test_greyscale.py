@@ -31,13 +31,56 @@ def test_twelve_bits_are_kept_through_a_lookup_table():
     assert len(np.unique(read(dataset(ramp, VOILUTSequence=[table])).pixels)) == 4096
 
 
+RAMP = (np.arange(4096) * 16).astype("<u2")
+
+
+def table(descriptor, data):
+    return [item(LUTDescriptor=("US", descriptor), LUTData=("OW", data))]
+
+
+@pytest.mark.parametrize("sequence", ["VOILUTSequence", "ModalityLUTSequence"])
+@pytest.mark.parametrize(
+    "items",
+    [
+        pytest.param([], id="no item"),
+        pytest.param([item()], id="an empty item"),
+        pytest.param([item(LUTDescriptor=("US", [4096, 0, 16]))], id="no data"),
+        pytest.param(table([4096, 0], RAMP.tobytes()), id="a short descriptor"),
+        pytest.param(table([4096, 0, 16], RAMP[:-1].tobytes()), id="one entry short"),
+        pytest.param(table([4095, 0, 16], RAMP.tobytes()), id="one entry too many"),
+        pytest.param(table([4096, 0, 16], RAMP[:2048].tobytes()), id="half"),
+        pytest.param(table([256, 0, 16], RAMP.tobytes()), id="miscounted"),
+        pytest.param(table([4096, 0, 16], RAMP.byteswap().tobytes()), id="bytes swapped"),
+        pytest.param(table([4096, 0, 16], bytes(8192)), id="zeros"),
+        pytest.param(table([4096, 4090, 16], RAMP.tobytes()), id="beside the picture"),
+    ],
+)
+def test_a_malformed_lookup_table_leaves_the_plain_picture(sequence, items):
+    assert np.abs(levels(read(dataset(hand(), **{sequence: items})).pixels) - levels(hand())).max() < 0.001
+
+
+def test_a_sound_table_is_applied_after_an_empty_one_and_when_one_entry_short():
+    falling = [item(), *table([4096, 0, 16], RAMP[:0:-1].tobytes())]
+    assert np.abs(levels(read(dataset(4095 - hand(), VOILUTSequence=falling)).pixels) - levels(hand())).max() < 0.001
+
+
+@pytest.mark.parametrize("window", [{"WindowWidth": 2000}, {"WindowWidth": 1, "WindowCenter": 2000}])
+def test_a_senseless_sigmoid_window_is_passed_over(window):
+    assert np.array_equal(read(dataset(hand(), VOILUTFunction="SIGMOID", **window)).pixels, hand())
+
+
+def test_pixels_deeper_than_their_header_and_its_table_are_refused_and_not_clipped():
+    made = dataset(hand(bits=13), 12, VOILUTSequence=table([4096, 0, 16], RAMP.tobytes()))
+    assert read(made).reason is Reason.DAMAGED
+
+
 def test_the_padding_value_inside_the_picture_is_bone():
     assert np.array_equal(read(dataset(hand(), PixelPaddingValue=("US", 4095))).pixels, hand())
 
 
 @pytest.mark.parametrize("encoding", ["explicit", "jpeg-2000"])
 def test_padding_is_not_averaged_into_a_large_image(encoding, tmp_path):
-    pixels = np.tile(np.arange(100, 160, dtype=np.uint16), (2000, 1))
+    pixels = np.tile(np.arange(100, 156, dtype=np.uint16).repeat(25), (2000, 1))
     pixels[:, :7] = 4095
     assert (
         read_radiograph(encode(dataset(pixels, PixelPaddingValue=("US", 4095)), encoding, tmp_path)).pixels.max() < 160
@@ -45,7 +88,13 @@ def test_padding_is_not_averaged_into_a_large_image(encoding, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("shape", "expected"), [((1999, 90), (1999, 90)), ((2501, 91), (1250, 45)), ((90, 3005), (30, 1001))]
+    ("shape", "expected"),
+    [
+        ((1999, 1500), (1999, 1500)),
+        ((2501, 1401), (1250, 700)),
+        ((2100, 3005), (700, 1001)),
+        ((4000, 1399), (4000, 1399)),
+    ],
 )
 def test_a_large_image_is_averaged_down_and_keeps_its_own_size_on_record(shape, expected):
     pixels = np.random.default_rng(0).integers(0, 4096, shape, np.uint16)
@@ -81,7 +130,11 @@ def test_blank_pixels_are_refused_as_damaged(value):
         ({"Rows": 0}, Reason.DAMAGED),
         ({"Columns": 90}, Reason.DAMAGED),
         ({"BitsStored": 17}, Reason.DAMAGED),
-        ({"VOILUTSequence": [item(LUTDescriptor=("US", [4096, 0, 16]), LUTData=("OW", bytes(100)))]}, Reason.DAMAGED),
+        ({"Columns": 100}, Reason.DAMAGED),
+        ({"Rows": 100}, Reason.DAMAGED),
+        ({"Rows": 63, "Columns": 50}, Reason.DAMAGED),
+        ({"BitsAllocated": 8, "BitsStored": 8, "HighBit": 7}, Reason.DAMAGED),
+        ({"PhotometricInterpretation": "PALETTE COLOR"}, Reason.DAMAGED),
         ({"BitsAllocated": 32}, Reason.UNSUPPORTED),
         ({"NumberOfFrames": 2}, Reason.UNSUPPORTED),
         ({"PhotometricInterpretation": None}, Reason.UNSUPPORTED),

@@ -4,11 +4,13 @@ import io
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
 
 from boneage.inference import Assessment, Assessor
 from boneage.inference.reading import read_radiograph
 from boneage.inference.refusal import Outcome, Reason
 from tests.inference.reading.files import LOSSLESS, LOSSY, as_bytes, dataset, encode, hand
+from tests.inference.reading.mismatches import MISMATCHES
 from tests.inference.reading.presentations import PRESENTATIONS
 
 HAND = hand(1000, 800)
@@ -17,7 +19,7 @@ TURNED_TOLERANCE_MONTHS = 3
 
 @pytest.fixture(scope="module")
 def assess():
-    assessor = Assessor(threads=1)
+    assessor = Assessor(engine="openvino-fp32", threads=1)
 
     def assess(source):
         stored = dataset(source) if isinstance(source, np.ndarray) else source
@@ -54,6 +56,19 @@ def test_every_depth_gives_the_same_age(assess, plain, bits, signed):
 @pytest.mark.parametrize("name", PRESENTATIONS)
 def test_every_presentation_gives_the_age_within_a_month(assess, plain, name):
     assert assess(PRESENTATIONS[name](HAND)).bone_age_months == pytest.approx(plain.bone_age_months, abs=1)
+
+
+@pytest.fixture(scope="module")
+def eight_bits(assess):
+    grey = hand(400, 320, 8)
+    return grey, assess(grey).bone_age_months
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=20)
+@given(MISMATCHES)
+def test_a_header_at_odds_with_its_pixels_gives_the_age_within_a_month(assess, eight_bits, file_of):
+    grey, months = eight_bits
+    assert assess(read_radiograph(file_of(grey))).bone_age_months == pytest.approx(months, abs=1)
 
 
 @pytest.mark.parametrize("encoding", LOSSY)

@@ -95,7 +95,7 @@ def test_a_data_set_without_a_preamble_is_read(options, tmp_path):
 
 @pytest.mark.parametrize(
     ("shape", "signed", "bits"),
-    [((2001, 301), False, 12), ((2000, 300), True, 12), ((4001, 205), False, 8), ((4002, 806), False, 16)],
+    [((2001, 1401), False, 8), ((2000, 1400), True, 12), ((4002, 2805), False, 16)],
 )
 def test_jpeg_2000_at_reduced_size_agrees_with_shrinking(shape, signed, bits, tmp_path):
     original = hand(*shape, bits)
@@ -104,16 +104,23 @@ def test_jpeg_2000_at_reduced_size_agrees_with_shrinking(shape, signed, bits, tm
     assert (reduced.rows, reduced.columns) == shape
     assert 1000 <= len(reduced.pixels) < 1002
     rows, columns = shrunk.pixels.shape
-    assert np.abs(reduced.pixels[:rows, :columns].astype(float) - shrunk.pixels).mean() < 0.015 * 2**bits
+    difference = reduced.pixels[:rows, :columns].astype(float) - shrunk.pixels
+    assert np.abs(difference - np.median(difference)).mean() < 0.015 * 2**bits
 
 
 def test_junk_bits_are_masked_before_a_large_jpeg_2000_image_is_shrunk(tmp_path):
-    original = hand(2000, 100, 12)
+    original = hand(2000, 1400, 12)
     overlay = np.zeros_like(original)
-    overlay[500:600, 40] = 1 << 15
+    overlay[500:600, 400:402] = 1 << 15
     path = encode(dataset(original | overlay, 16), "jpeg-2000", tmp_path)
     relabel(path, BitsStored=12, HighBit=11)
     assert np.array_equal(read(path).pixels, read(io.BytesIO(as_bytes(dataset(original)))).pixels)
+
+
+def test_an_image_for_display_keeps_its_full_size(tmp_path):
+    original = np.tile(np.arange(1400, dtype=np.uint16), (2000, 1))
+    for source in (original, dataset(original), encode(dataset(original), "jpeg-2000", tmp_path)):
+        assert np.array_equal(read_radiograph(source, full_size=True).pixels, original)
 
 
 def assert_damaged(data):

@@ -9,7 +9,7 @@ from pydicom import uid
 from boneage.inference.radiograph import Radiograph
 from boneage.inference.reading import Policy, read_radiograph
 from boneage.inference.refusal import Outcome, Reason
-from boneage.node.clinic.forms import Form
+from boneage.node.clinic.forms import DICOM_FORMS
 from boneage.node.reports.forms import render
 from boneage.node.reports.specimen import specimen
 from tests.inference.reading.files import as_bytes, dataset, encode, hand, item
@@ -41,16 +41,22 @@ def coded(value, meaning=""):
         ({"SOPClassUID": uid.CTImageStorage, "Modality": "CT"}, Reason.NOT_A_RADIOGRAPH),
         ({"SOPClassUID": uid.XRayRadiationDoseSRStorage, "PixelData": None}, Reason.NOT_A_RADIOGRAPH),
         (CAPTURE | {"Modality": "CT"}, Reason.NOT_A_RADIOGRAPH),
+        ({"SOPClassUID": "1.3.12.2.1107.5.9.1", "Modality": "MR"}, Reason.NOT_A_RADIOGRAPH),
+        ({"SOPClassUID": "1.3.12.2.1107.5.9.1", "Rows": None}, Reason.NOT_A_RADIOGRAPH),
         ({"BodyPartExamined": "CHEST"}, Reason.OTHER_BODY_PART),
+        ({"BodyPartExamined": "FACE"}, Reason.OTHER_BODY_PART),
+        (UNNAMED | {"SeriesDescription": "Thorax de face"}, Reason.OTHER_BODY_PART),
         ({"BodyPartExamined": "foot "}, Reason.OTHER_BODY_PART),
         (UNNAMED | {"StudyDescription": "XR L-Spine, handover"}, Reason.OTHER_BODY_PART),
         (UNNAMED | {"StudyDescription": "XR CHEST MAIN CAMPUS"}, Reason.OTHER_BODY_PART),
         (ADULT, Reason.ADULT),
         ({"PatientBirthDate": "", "PatientAge": "045Y"}, Reason.ADULT),
         (CAPTURE | {"Manufacturer": "Visiana"}, Reason.ANNOTATED),
-        ({"SeriesDescription": "BoneXpert"}, Reason.ANNOTATED),
+        (CAPTURE | {"SeriesDescription": "BoneXpert"}, Reason.ANNOTATED),
+        ({"ImageType": ["DERIVED", "SECONDARY"], "SeriesDescription": "AI overlay"}, Reason.ANNOTATED),
+        ({"ImageType": ["DERIVED", "SECONDARY", "ANNOTATED"]}, Reason.ANNOTATED),
         (CAPTURE | {"SeriesDescription": "Bone age result"}, Reason.ANNOTATED),
-        (CAPTURE | {"BurnedInAnnotation": "YES"}, Reason.ANNOTATED),
+        (CAPTURE | {"BurnedInAnnotation": "YES", "SeriesDescription": "AI analysis"}, Reason.ANNOTATED),
         (CAPTURE | {"SourceImageSequence": [item(ReferencedSOPInstanceUID="1.2.3")]}, Reason.ANNOTATED),
         (
             CAPTURE | {"ContributingEquipmentSequence": [item(PurposeOfReferenceCodeSequence=coded("109102"))]},
@@ -64,7 +70,7 @@ def test_what_is_not_for_us_is_ignored(attributes, reason):
     assert (refusal.outcome, refusal.reason) == (Outcome.IGNORED, reason)
 
 
-@pytest.mark.parametrize("form", Form)
+@pytest.mark.parametrize("form", DICOM_FORMS)
 def test_our_own_objects_are_ignored(form):
     refusal = read_radiograph(io.BytesIO(render(specimen(), form).data))
     assert (refusal.outcome, refusal.reason) == (Outcome.IGNORED, Reason.OWN_OBJECT)
@@ -95,6 +101,20 @@ def test_a_capture_that_was_only_compressed_is_not_taken_for_an_annotated_one(en
         (ADULT | {"RequestAttributesSequence": [item(RequestedProcedureDescription="Âge osseux")]}, True),
         ({"ImageType": ["DERIVED", "PRIMARY"], "ViewPosition": "PA", "SeriesDescription": "Hand lat"}, True),
         ({"SeriesDescription": "Hand PA/LAT"}, True),
+        ({"ImageType": ["DERIVED", "PRIMARY"], "SeriesDescription": "Bone age analysis"}, True),
+        ({"ImageType": ["DERIVED", "SECONDARY"], "SeriesDescription": "Hand PA BoneXpert"}, True),
+        ({"ImageType": ["ORIGINAL", "PRIMARY"], "SeriesDescription": "Hand PA BoneXpert"}, True),
+        ({"ImageType": ["DERIVED", "PRIMARY"], "SeriesDescription": "Hand AI", "BurnedInAnnotation": "YES"}, True),
+        (CAPTURE | {"SeriesDescription": "Bone age analysis"}, True),
+        (CAPTURE | {"BurnedInAnnotation": "YES"}, True),
+        (CAPTURE | {"ConversionType": "DF", "SeriesDescription": "For BoneXpert"}, True),
+        ({"SOPClassUID": "1.2.392.200036.9125.1.1.2"}, True),
+        ({"SOPClassUID": uid.DigitalXRayImageStorageForPresentation, "Modality": "RF"}, True),
+        (UNNAMED | {"StudyDescription": "POIGNET GAUCHE", "SeriesDescription": "Poignet gauche face"}, False),
+        (UNNAMED | {"SeriesDescription": "Face"}, False),
+        (UNNAMED | {"StudyDescription": "Sacred Heart outside films"}, False),
+        (UNNAMED | {"StudyDescription": "XR spine, scoliosis"}, False),
+        ({"BodyPartExamined": "CHEST", "SeriesDescription": "Handgelenk links"}, False),
         (UNNAMED, False),
         ({"BodyPartExamined": "WRIST"}, False),
         ({"BodyPartExamined": "EXTREMITY", "StudyDescription": "Rö Knochenalter li."}, True),
@@ -115,6 +135,75 @@ def test_the_pixels_decide_the_rest(attributes, hand_study):
 def test_a_side_view_of_a_hand_is_refused(attributes):
     refusal = read(attributes)
     assert (refusal.outcome, refusal.reason) == (Outcome.REFUSED, Reason.WRONG_VIEW)
+    assert "Send" not in refusal.message  # which would invite another exposure
+
+
+def requested(**attributes):
+    return {"RequestAttributesSequence": [item(**attributes)]}
+
+
+def diagnosis(scheme, value):
+    return [item(CodingSchemeDesignator=scheme, CodeValue=value)]
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        *(
+            {"StudyDescription": words}
+            for words in (
+                *("XR HAND 3V TRAUMA", "r/o fx 5th MC", "Hand, dog bite", "fell off bike", "?osteomyelitis", "S62.5"),
+                *("No fever, crush injury", "Hand li., Z.n. Sturz", "V.a. Mittelhandfraktur", "Traumatisme de la main"),
+                *(
+                    "Mano, caída",
+                    "Mão, fratura",
+                    "Uraz ręki",
+                    "Złamanie",
+                    "El kırığı",
+                    "Травма кисти",
+                    "左手外伤",
+                    "수부 골절",
+                ),
+            )
+        ),
+        {"StudyDescription": "Trauma", "ViewPosition": "OBLIQUE"},
+        {"AdmittingDiagnosesDescription": "Cellulitis"},
+        requested(ReasonForTheRequestedProcedure="Finger injury"),
+        requested(ReasonForRequestedProcedureCodeSequence=diagnosis("I10", "S62.60")),
+        requested(ReasonForRequestedProcedureCodeSequence=diagnosis("SCT", "125605004")),
+        {"AdmittingDiagnosesCodeSequence": diagnosis("ICD-10-CM", "M86.14")},
+        {"ReasonForPerformedProcedureCodeSequence": coded("X1", "Fracture")},
+    ],
+    ids=str,
+)
+def test_a_hand_taken_for_an_injury_is_ignored_unless_the_order_or_the_site_asks(attributes):
+    refusal = read(attributes)
+    assert (refusal.outcome, refusal.reason) == (Outcome.IGNORED, Reason.INJURY)
+    front = attributes | {"ViewPosition": "PA"}
+    assert isinstance(read(front | {"ProtocolName": "Bone age"}), Radiograph)
+    assert isinstance(read(front, policy=Policy(assess_injuries=True)), Radiograph)
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        *(
+            {"ReasonForTheRequestedProcedure": words}
+            for words in (
+                *("Short stature", "Pain", "Turner syndrome", "Fall in growth velocity", "Falling off centiles"),
+                *("Pain, no history of trauma", "Non-traumatic swelling", "Schmerzen ohne Trauma", "无外伤"),
+                *("Traumatología", "Unfallchirurgie", "Fall 1234", "Level 1 Trauma Center", "Refractory rickets"),
+                "Growth hormone deficiency after traumatic brain injury",
+            )
+        ),
+        {"AdditionalPatientHistory": "Fracture in 2019"},
+        {"AdmittingDiagnosesCodeSequence": diagnosis("I10", "E34.3")},
+        {"AdmittingDiagnosesCodeSequence": diagnosis("99LOCAL", "S62")},
+    ],
+    ids=str,
+)
+def test_a_hand_taken_for_any_other_reason_is_read(attributes):
+    assert isinstance(read(attributes), Radiograph)
 
 
 def test_a_site_can_limit_work_by_description_or_procedure_code():
