@@ -9,7 +9,8 @@ from boneage.node.cli._options import Config, administer
 
 app = typer.Typer(no_args_is_help=True, help="Add and manage the console's users.")
 
-Name = Annotated[str, typer.Argument(help="The user's name, which their corrections carry into reports.")]
+Name = Annotated[str, typer.Argument(help="The name with which the user logs in.")]
+FULL_NAME = 'As signed reports give it: "Family, Given". A user without one signs nothing.'
 RoleName = Literal["reader", "administrator"]
 
 
@@ -17,6 +18,7 @@ RoleName = Literal["reader", "administrator"]
 def add(
     name: Name,
     role: Annotated[RoleName, typer.Option(case_sensitive=False, help="What the user may do.")] = "reader",
+    full_name: Annotated[str, typer.Option(help=FULL_NAME)] = "",
     no_password: Annotated[bool, typer.Option("--no-password", help="For a program that uses a token.")] = False,
     config: Config = None,
 ) -> None:
@@ -24,8 +26,10 @@ def add(
     from boneage.node.console import users
     from boneage.node.ledger.accounts import Role
 
-    user = users.add(administer(config), name, Role(role), None if no_password else _new_password())
+    user = users.add(administer(config), name, Role(role), None if no_password else _new_password(), full_name)
     print(f"Added {user.name} ({user.role}).")
+    if not user.full_name and not no_password:
+        print(f'To sign reports they need a full name: boneage user full-name {user.name} "Family, Given"')
 
 
 @app.command("list")
@@ -35,7 +39,9 @@ def list_users(config: Config = None) -> None:
 
     listed = users.listed(administer(config))
     for user in listed:
-        print(f"{user.name:<24} {user.role:<14} {'disabled' * user.disabled}".rstrip())
+        states = {"disabled": user.disabled, "blocked": user.blocked, "single sign-on": user.single_sign_on}
+        state = ", ".join(word for word, holds in states.items() if holds)
+        print(f"{user.name:<24} {user.role:<14} {state:<14} {user.full_name}".rstrip())
     if not listed:
         print("No users yet. Add one: boneage user add NAME --role administrator")
 
@@ -58,6 +64,15 @@ def role(name: Name, role: Annotated[RoleName, typer.Argument(case_sensitive=Fal
 
 
 @app.command()
+def full_name(name: Name, full_name: Annotated[str, typer.Argument(help=FULL_NAME)], config: Config = None) -> None:
+    """Set the name under which a user signs reports."""
+    from boneage.node.console import users
+
+    user = users.change(administer(config), name, full_name=full_name)
+    print(f"{user.name} now signs as {user.full_name}." if user.full_name else f"{user.name} now signs nothing.")
+
+
+@app.command()
 def disable(name: Name, config: Config = None) -> None:
     """Shut a user out at once. Their readings and their audit trail stay."""
     from boneage.node.console import users
@@ -67,7 +82,7 @@ def disable(name: Name, config: Config = None) -> None:
 
 @app.command()
 def enable(name: Name, config: Config = None) -> None:
-    """Let a disabled user in again."""
+    """Let a disabled user in again, and lift a block after failed logins."""
     from boneage.node.console import users
 
     print(f"Enabled {users.change(administer(config), name, disabled=False).name}.")

@@ -5,16 +5,17 @@ from typing import Annotated
 
 from fastapi import Depends, Path, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
-from starlette.datastructures import FormData
 
-from boneage.node.console import credentials
-from boneage.node.console.errors import ForbiddenError, NotLoggedInError
-from boneage.node.ledger.accounts import CredentialKind
+from boneage.node.console.errors import ForbiddenError, NotLoggedInError, StaleFormError
+from boneage.node.ledger import accounts
+from boneage.node.ledger.accounts import CredentialKind, digest
 from boneage.node.ledger.worklist import LARGEST_ID
 from boneage.node.runtime.actor import Actor
 from boneage.node.runtime.node import Node
 
 SESSION_COOKIE, LOGIN_COOKIE = "boneage-session", "boneage-login"
+POLL_HEADER = "x-boneage-poll"
+"""On a page's own requests for news, which must not keep an unattended session alive."""
 
 _bearer = HTTPBearer(auto_error=False, description="Made on the account page, or by `boneage user token`.")
 
@@ -32,39 +33,44 @@ def cookie(request: Request, name: str) -> str:
     return request.cookies.get(_cookie_name(request, name), "")
 
 
-def set_cookie(request: Request, response: Response, name: str, value: str) -> None:
+def set_cookie(request: Request, response: Response, name: str, value: str, seconds: int | None = None) -> None:
     """An empty value removes it."""
     secure = request.url.scheme == "https"
-    max_age = None if value else 0
+    max_age = seconds if value else 0
     response.set_cookie(_cookie_name(request, name), value, max_age, secure=secure, httponly=True, samesite="lax")
 
 
 def csrf_token(secret: str) -> str:
-    return credentials.digest(f"csrf {secret}")
+    return digest(f"csrf {secret}")
 
 
-async def genuine_form(request: Request, cookie_name: str) -> FormData:
-    """The posted form, if it came from a page of ours."""
+def from_our_page(request: Request) -> bool:
+    """By the browser's own word, which no page can forge."""
+    if site := request.headers.get("sec-fetch-site"):
+        return site == "same-origin"
+    return request.headers.get("origin") == f"{request.url.scheme}://{request.url.netloc}"
+
+
+async def check_form(request: Request, cookie_name: str) -> None:
+    """Raise unless the posted form came from a page that was made for this cookie."""
     form = await request.form(max_files=1, max_fields=20)
     secret, token = cookie(request, cookie_name), str(form.get("csrf", ""))
     # Another port of this host can set our cookies, so the browser's own word counts as well.
     foreign = request.headers.get("sec-fetch-site", "same-origin") not in ("same-origin", "none")
-    if (
-        foreign
-        or not secret
-        or not hmac.compare_digest(credentials.digest(token), credentials.digest(csrf_token(secret)))
-    ):
-        raise ForbiddenError("This form is out of date, or came from another site. Load the page again.")
-    return form
+    if not foreign and secret and hmac.compare_digest(digest(token), digest(csrf_token(secret))):
+        return
+    if from_our_page(request):
+        raise StaleFormError("That page was from an earlier session, so nothing was saved. Check it, and submit again.")
+    raise ForbiddenError("This form is out of date, or came from another site. Load the page again.")
 
 
 def _cookie_name(request: Request, name: str) -> str:
     return f"__Host-{name}" if request.url.scheme == "https" else name
 
 
-def _visit(request: Request, secret: str, kind: CredentialKind) -> Actor:
+def _actor(request: Request, secret: str, kind: CredentialKind) -> Actor:
     node = node_of(request)
-    user = credentials.holder(node.ledger, secret, kind) if secret else None
+    user = accounts.holder(node.ledger, secret, kind, use=POLL_HEADER not in request.headers) if secret else None
     if user is None:
         raise NotLoggedInError("Send a valid token, as `Authorization: Bearer TOKEN`.")
     request.state.actor = actor = Actor(node, user.name, user.role, address_of(request))
@@ -72,17 +78,17 @@ def _visit(request: Request, secret: str, kind: CredentialKind) -> Actor:
 
 
 def _person(request: Request) -> Actor:
-    return _visit(request, cookie(request, SESSION_COOKIE), CredentialKind.SESSION)
+    return _actor(request, cookie(request, SESSION_COOKIE), CredentialKind.SESSION)
 
 
 async def _poster(request: Request, actor: Annotated[Actor, Depends(_person)]) -> Actor:
     if request.method == "POST":  # only now, so that a stranger's upload is never read
-        await genuine_form(request, SESSION_COOKIE)
+        await check_form(request, SESSION_COOKIE)
     return actor
 
 
 def _program(request: Request, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]) -> Actor:
-    return _visit(request, bearer.credentials if bearer else "", CredentialKind.TOKEN)
+    return _actor(request, bearer.credentials if bearer else "", CredentialKind.TOKEN)
 
 
 Person = Annotated[Actor, Depends(_poster)]

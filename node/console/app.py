@@ -1,29 +1,23 @@
 """The web application: pages, the API, and the endpoints that need no login."""
 
-import logging
-from collections.abc import Mapping
 from http import HTTPStatus
 from pathlib import Path
-from urllib.parse import urlencode
 
 from fastapi import FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, RedirectResponse
+from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.datastructures import MutableHeaders
-from starlette.exceptions import HTTPException
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from boneage.node.console import api
-from boneage.node.console.errors import ConsoleError, NotLoggedInError, explain
+from boneage.inference.reading import MAX_FILE_BYTES
+from boneage.node.console import api, refusals
+from boneage.node.console.errors import TooLargeError
 from boneage.node.console.pages import account, administration, blind, login, scanners, studies, trial
-from boneage.node.console.pages.rendering import render
-from boneage.node.ledger import OUTAGES
-from boneage.node.runtime import logs, monitoring
+from boneage.node.console.sso import Provider
+from boneage.node.runtime import monitoring
 from boneage.node.runtime.metrics import exposition
 from boneage.node.runtime.node import Node
-
-log = logging.getLogger(__name__)
 
 PAGES = [module.router for module in (login, studies, blind, trial, scanners, account, administration)]
 
@@ -32,7 +26,7 @@ _HEADERS = {
     "content-security-policy": "default-src 'none'; img-src 'self'; style-src 'self'; script-src 'self'; "
     "connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
     "x-content-type-options": "nosniff",
-    "referrer-policy": "no-referrer",
+    "referrer-policy": "same-origin",
     "cross-origin-resource-policy": "same-origin",
 }
 
@@ -44,18 +38,20 @@ def create_app(node: Node) -> FastAPI:
         openapi_url="/api/openapi.json",
         docs_url=None,  # both stock pages load their scripts from the internet
         redoc_url=None,
-        max_body_size=_FORM_BYTES,
         # Spans would carry search terms, which are patients' names.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.node = node
+    app.state.provider = node.settings.console.sso and Provider(node.settings.console.sso)
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=_FORM_BYTES)
+    app.add_middleware(_ExplainTooLarge)
     app.add_middleware(_SafeHeaders)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app.include_router(api.router)
     for router in PAGES:
         app.include_router(router, include_in_schema=False)
-    for kind in (ConsoleError, RequestValidationError, HTTPException, *OUTAGES, Exception):
-        app.add_exception_handler(kind, _refuse)
+    for kind in refusals.HANDLED:
+        app.add_exception_handler(kind, refusals.refuse)
 
     @app.get("/health", include_in_schema=False)
     def health() -> Response:
@@ -70,32 +66,26 @@ def create_app(node: Node) -> FastAPI:
     return app
 
 
-def _refuse(request: Request, error: Exception) -> Response:
-    status: int
-    headers: Mapping[str, str] | None = None
-    match error:
-        case ConsoleError():
-            status, message = error.status, str(error)
-            headers = {"www-authenticate": "Bearer"} if isinstance(error, NotLoggedInError) else None
-        case RequestValidationError():
-            status, message = HTTPStatus.UNPROCESSABLE_ENTITY, explain(error.errors())
-        case HTTPException():
-            status, message, headers = error.status_code, error.detail, error.headers
-        case _ if not isinstance(error, OUTAGES):  # the server logs it
-            status, message = HTTPStatus.INTERNAL_SERVER_ERROR, "The console has failed. The node's log says where."
-        case _:
-            log.error("The console cannot reach the ledger or the spool: %s", logs.describe(error))
-            status, message = (
-                HTTPStatus.SERVICE_UNAVAILABLE,
-                "The ledger or the disk does not answer. Try again shortly.",
-            )
-    if request.url.path.startswith("/api/"):
-        return JSONResponse({"detail": message}, status, headers)
-    if isinstance(error, NotLoggedInError):
-        wanted = request.url.path + f"?{request.url.query}" * bool(request.url.query)
-        back = request.method == "GET" and wanted != "/"
-        return RedirectResponse("/login" + f"?{urlencode({'next': wanted})}" * back, HTTPStatus.SEE_OTHER)
-    return render(request, "error", status, title=HTTPStatus(status).phrase, message=message)
+class _ExplainTooLarge:
+    """Starlette answers a body over the limit by itself, in bare text that names no limit."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        too_large = False
+
+        async def send_unless_too_large(message: Message) -> None:
+            nonlocal too_large
+            too_large = too_large or message.get("status") == TooLargeError.status
+            if not too_large:
+                await send(message)
+
+        await self._app(scope, receive, send_unless_too_large)
+        if too_large:
+            limits = f"A file may have {MAX_FILE_BYTES >> 20} MB, and anything else {_FORM_BYTES >> 10} kB."
+            response = await refusals.refuse(Request(scope), TooLargeError(f"That is too large. {limits}"))
+            await response(scope, receive, send)
 
 
 class _SafeHeaders:

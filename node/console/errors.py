@@ -32,6 +32,18 @@ class ThrottledError(ConsoleError):
     status = HTTPStatus.TOO_MANY_REQUESTS
 
 
+class StaleFormError(ForbiddenError):
+    """A page of ours, from an earlier session."""
+
+
+class TooLargeError(ConsoleError):
+    status = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+
+
+class ConfirmationNeededError(ConsoleError):
+    """Its message is a question. The page asks it, and posts the form again if the answer is yes."""
+
+
 def must_administer(actor: Actor) -> None:
     if not actor.administrator:
         raise ForbiddenError("Only an administrator can do this.")

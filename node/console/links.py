@@ -1,7 +1,8 @@
 """The demo's way in: a link that logs in once."""
 
-from boneage.node.console import credentials, logins
+from boneage.node.console import logins
 from boneage.node.console.errors import ConsoleError
+from boneage.node.ledger import accounts
 from boneage.node.ledger.accounts import CredentialKind, Role, UserRow
 from boneage.node.runtime.node import Node
 from boneage.node.settings import ConsoleSettings
@@ -18,16 +19,15 @@ def base_url(console: ConsoleSettings) -> str:
 def login_link(node: Node) -> str:
     """For an administrator called `demo`, who has no password."""
     with node.ledger.writing() as session:
-        if session.get(UserRow, _DEMO_USER) is None:
-            session.add(UserRow(name=_DEMO_USER, role=Role.ADMINISTRATOR))
-        secret = credentials.issue(session, _DEMO_USER, CredentialKind.LINK, _LINK_SECONDS)
+        accounts.add_user(session, UserRow(name=_DEMO_USER, full_name="Demo Reader", role=Role.ADMINISTRATOR))
+        secret = accounts.issue(session, _DEMO_USER, CredentialKind.LINK, _LINK_SECONDS)
     return f"{base_url(node.settings.console)}/login/{secret}"
 
 
 def follow(node: Node, secret: str, address: str) -> str:
     """The new session's secret."""
-    user = credentials.holder(node.ledger, secret, CredentialKind.LINK)
+    user = accounts.holder(node.ledger, secret, CredentialKind.LINK, use=False)
     with node.ledger.writing() as session:
-        if user is None or not credentials.spend(session, secret):
+        if user is None or not accounts.spend(session, secret):
             raise ConsoleError("This link has been used, or has expired.")
         return logins.open_session(session, user.name, address, "by link")

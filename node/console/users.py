@@ -1,27 +1,37 @@
 """Managing users and their API tokens, for the console and the command line alike."""
 
-import re
 import unicodedata
 
 from pydantic import BaseModel, ConfigDict, Field
-from sqlalchemy import delete, select
-from sqlalchemy.orm import Session
 
-from boneage.node.console import credentials, passwords
+from boneage.node.console import passwords
 from boneage.node.console.errors import ConflictError, ConsoleError, NotFoundError, must_administer
-from boneage.node.ledger.accounts import CredentialKind, CredentialRow, LoginAttemptRow, Role, UserRow
-from boneage.node.ledger.clock import now
-from boneage.node.ledger.database import lock
+from boneage.node.ledger import Session, accounts
+from boneage.node.ledger.accounts import CredentialKind, CredentialRow, Role, UserRow
 from boneage.node.runtime.actor import Actor
 
 TOKEN_DAYS, LONGEST_TOKEN_DAYS = 365, 3650
-_NAME = re.compile(r"\w[\w.@-]{0,63}")
+LONGEST_NAME = 64
+"""Of a full name too, as in DICOM (PS3.5 6.2)."""
+
+_FULL_NAME = "As signed reports give it: Family, Given. A user without one signs nothing."
+
+
+class User(BaseModel):
+    name: str
+    full_name: str
+    role: Role
+    disabled: bool
+    blocked: bool = Field(description="By failed logins. Set `disabled` to false to lift it.")
+    has_password: bool
+    single_sign_on: bool = Field(description="The provider gives this user's role and full name.")
 
 
 class NewUser(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     name: str
+    full_name: str = Field("", description=_FULL_NAME)
     role: Role = Role.READER
     password: str | None = Field(None, description="With none, the user can hold tokens and cannot log in.")
 
@@ -29,6 +39,7 @@ class NewUser(BaseModel):
 class UserChange(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
+    full_name: str | None = Field(None, description=_FULL_NAME)
     role: Role | None = None
     disabled: bool | None = None
     password: str | None = Field(None, description="A new one ends the user's sessions and tokens.")
@@ -38,67 +49,97 @@ def spelt(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().lower()
 
 
+def is_valid_name(name: str) -> bool:
+    """Letters and digits of any script, with the marks that scripts such as Devanagari write their vowels with."""
+    plain = all(unicodedata.category(each)[0] in "LMN" or each in "._-@" for each in name)
+    return plain and 0 < len(name) <= LONGEST_NAME and name[0] not in ".-@"
+
+
+def checked_full_name(typed: str) -> str:
+    name = " ".join(unicodedata.normalize("NFC", typed).split())
+    if len(name) > LONGEST_NAME or any(each == "\\" or unicodedata.category(each) in ("Cc", "Cs") for each in name):
+        raise ConsoleError(f"A full name has up to {LONGEST_NAME} characters, and no backslash.")
+    if name and not any(map(str.isalpha, name)):
+        raise ConsoleError("A full name needs letters.")
+    return name
+
+
 def find(session: Session, name: str) -> UserRow | None:
-    return session.get(UserRow, spelt(name)) if _NAME.fullmatch(spelt(name)) else None
+    return accounts.user_named(session, spelt(name)) if is_valid_name(spelt(name)) else None
 
 
-def listed(actor: Actor) -> list[UserRow]:
+def listed(actor: Actor) -> list[User]:
     must_administer(actor)
     with actor.node.ledger.reading() as session:
-        return list(session.scalars(select(UserRow).order_by(UserRow.name)))
+        return [_described(session, user) for user in accounts.all_users(session)]
 
 
-def add(actor: Actor, name: str, role: Role, password: str | None) -> UserRow:
+def described(actor: Actor, name: str) -> User:
+    """A reader may ask only about themselves."""
+    if name != actor.name:
+        must_administer(actor)
+    with actor.node.ledger.reading() as session:
+        return _described(session, _existing(session, name))
+
+
+def add(actor: Actor, name: str, role: Role, password: str | None, full_name: str = "") -> User:
     must_administer(actor)
     name = spelt(name)
-    if not _NAME.fullmatch(name):
-        raise ConsoleError("A user's name has up to 64 letters, digits and . _ - @, with no spaces.")
-    password_hash = None if password is None else passwords.hash_new(password, name)
+    if not is_valid_name(name):
+        raise ConsoleError(f"A user's name has up to {LONGEST_NAME} letters, digits and . _ - @, with no spaces.")
+    user = UserRow(name=name, role=role, full_name=checked_full_name(full_name))
+    user.password_hash = None if password is None else passwords.hash_new(password, name)
     with actor.node.ledger.writing() as session:
-        lock(session, "users")
-        if find(session, name):
+        if not accounts.add_user(session, user):
             raise ConflictError(f"There is already a user called {name}.")
-        session.add(user := UserRow(name=name, role=role, password_hash=password_hash))
-        actor.did(session, "added user", detail=f"{name}, {role}")
-    return user
+        actor.did(session, "added user", detail=", ".join(filter(None, (name, role, user.full_name))))
+        return _described(session, user)
 
 
 def change(
-    actor: Actor, name: str, role: Role | None = None, disabled: bool | None = None, password: str | None = None
-) -> UserRow:
+    actor: Actor,
+    name: str,
+    role: Role | None = None,
+    disabled: bool | None = None,
+    password: str | None = None,
+    full_name: str | None = None,
+) -> User:
+    """What is None stays as it is. Enabling also lifts a block after failed logins."""
     must_administer(actor)
     if spelt(name) == actor.name and (disabled or role is Role.READER):
         raise ConflictError("You cannot lock yourself out. Ask another administrator.")
+    full_name = full_name and checked_full_name(full_name)
     password_hash = None if password is None else passwords.hash_new(password, spelt(name))
     with actor.node.ledger.writing() as session:
         user = _existing(session, name)
+        if user.subject and (role, password, full_name) != (None, None, None):
+            raise ConflictError(f"{user.name} comes by single sign-on. Change their role, name or password there.")
         if role is not None and role != user.role:
+            actor.did(session, "changed role", detail=f"{user.name}: {user.role} to {role}")
             user.role = role
-            actor.did(session, "changed role", detail=f"{user.name}, {role}")
+        if full_name is not None and full_name != user.full_name:
+            actor.did(session, "changed full name", detail=f'{user.name}: "{user.full_name}" to "{full_name}"')
+            user.full_name = full_name
         if disabled is not None and disabled != user.disabled:
-            user.disabled = disabled
-            credentials.revoke_all(session, user.name)
+            accounts.set_disabled(session, user, disabled)
             actor.did(session, "disabled user" if disabled else "enabled user", detail=user.name)
+        if disabled is False and accounts.is_blocked(session, user.name):
+            accounts.forget_failures(session, user.name)
+            actor.did(session, "unblocked user", detail=user.name)
         if password_hash:
             store_password(actor, session, user.name, password_hash)
-    return user
+        return _described(session, user)
 
 
 def store_password(actor: Actor, session: Session, name: str, password_hash: str) -> None:
-    """Whoever knew the old password may have made a token, so sessions and tokens all end."""
-    _existing(session, name).password_hash = password_hash
-    credentials.revoke_all(session, name)
-    session.execute(delete(LoginAttemptRow).where(LoginAttemptRow.name_digest == credentials.digest(name)))
+    accounts.set_password(session, _existing(session, name), password_hash)
     actor.did(session, "set password", detail=name)
 
 
 def tokens(actor: Actor) -> list[CredentialRow]:
     """The user's own, or everybody's for an administrator."""
-    query = select(CredentialRow).where(CredentialRow.kind == CredentialKind.TOKEN, CredentialRow.expires_at > now())
-    if not actor.administrator:
-        query = query.where(CredentialRow.user_name == actor.name)
     with actor.node.ledger.reading() as session:
-        return list(session.scalars(query.order_by(CredentialRow.id)))
+        return accounts.live_tokens(session, None if actor.administrator else actor.name)
 
 
 def issue_token(actor: Actor, name: str, label: str, days: int = TOKEN_DAYS) -> str:
@@ -110,8 +151,10 @@ def issue_token(actor: Actor, name: str, label: str, days: int = TOKEN_DAYS) -> 
         user = _existing(session, name)
         if user.disabled:
             raise ConflictError(f"{user.name} is disabled.")
+        if user.subject:
+            raise ConflictError("Only a local user can hold a token: it would outlast a removal at the provider.")
         actor.did(session, "made token", detail=f"{user.name}, {label or 'no label'}")
-        return credentials.issue(session, user.name, CredentialKind.TOKEN, days * 86400, label)
+        return accounts.issue(session, user.name, CredentialKind.TOKEN, days * 86400, label)
 
 
 def revoke_token(actor: Actor, token_id: int) -> None:
@@ -119,7 +162,7 @@ def revoke_token(actor: Actor, token_id: int) -> None:
     if token is None:
         raise NotFoundError("There is no such token.")
     with actor.node.ledger.writing() as session:
-        session.execute(delete(CredentialRow).where(CredentialRow.id == token.id))
+        accounts.revoke(session, token.id)
         actor.did(session, "revoked token", detail=f"{token.user_name}, {token.label or 'no label'}")
 
 
@@ -127,3 +170,15 @@ def _existing(session: Session, name: str) -> UserRow:
     if (user := find(session, name)) is None:
         raise NotFoundError("There is no user of that name.")
     return user
+
+
+def _described(session: Session, user: UserRow) -> User:
+    return User(
+        name=user.name,
+        full_name=user.full_name,
+        role=user.role,
+        disabled=user.disabled,
+        blocked=accounts.is_blocked(session, user.name),
+        has_password=user.password_hash is not None,
+        single_sign_on=user.subject is not None,
+    )

@@ -1,11 +1,11 @@
 """The node's configuration: a TOML file, overridden by `BONEAGE_*` variables."""
 
+from boneage.node.settings.console import ConsoleSettings
 from boneage.node.settings.destinations import Destination
 from boneage.node.settings.loading import ConfigurationError, faults, load_settings
 from boneage.node.settings.network import (
     AllowedSender,
     ClientTls,
-    ConsoleSettings,
     ListenerSettings,
     ListenerTls,
     ServerTls,

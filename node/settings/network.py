@@ -76,19 +76,3 @@ class ListenerSettings(Section):
                 "to listen beyond loopback, name each sender in [[listener.allowed_senders]] (ae_title and addresses)"
             )
         return self
-
-
-class ConsoleSettings(Section):
-    enabled: bool = Field(
-        default=True, description="Whether `boneage serve` starts the console, with /health and /metrics."
-    )
-    host: str = Field(default="127.0.0.1", description="Address to listen on. Any but loopback needs `tls`.")
-    port: Port = Field(default=8080, description="Port to listen on.")
-    tls: ServerTls | None = Field(default=None, description="Serve HTTPS.")
-    blind_share: float = Field(default=0.05, ge=0, le=1, description="The share of studies offered for blind reading.")
-
-    @model_validator(mode="after")
-    def _https_beyond_loopback(self) -> Self:
-        if not is_loopback(self.host) and not self.tls:
-            raise ValueError("beyond loopback the console needs HTTPS: set certificate and key in [console.tls]")
-        return self

@@ -6,9 +6,10 @@ from typing import Annotated, Literal
 from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
+from boneage.node.settings.console import ConsoleSettings
 from boneage.node.settings.destinations import Destination
 from boneage.node.settings.environment import ENV_PREFIX, overridden
-from boneage.node.settings.network import ConsoleSettings, ListenerSettings
+from boneage.node.settings.network import ListenerSettings
 from boneage.node.settings.values import AnyCase, Phrase, Section, ServerUrl, SitePath
 
 

@@ -1,5 +1,6 @@
 """A node in the test's own process, with clients for its console."""
 
+import html
 import re
 
 from fastapi.testclient import TestClient
@@ -36,20 +37,37 @@ class Site(Bench):
         return self.stranger(headers={"Authorization": f"Bearer {token}"})
 
     def browser(self, name="reader1", role=Role.READER):
-        """Logged in without the cost of a password. `submit` posts a form as a page of the console would."""
+        """Logged in without the cost of a password. `submit` posts a form as the page `at` would."""
         self._user(name, role)
         with self.node.ledger.writing() as session:
             secret = logins.open_session(session, name, "")
         client = TestClient(self.app, cookies={SESSION_COOKIE: secret})
-        client.submit = lambda path, files=None, **fields: client.post(
-            path, data=fields | {"csrf": csrf_token(secret)}, files=files
+        client.submit = lambda path, at="/", files=None, **fields: client.post(
+            path, data={"csrf": csrf_token(secret), "user": name} | fields, files=files, headers=from_page(at)
         )
         return client
 
     def _user(self, name, role):
         if name not in [user.name for user in users.listed(self.operator)]:
-            users.add(self.operator, name, role, None)
+            users.add(self.operator, name, role, None, f"Test, {name.title()}")
         return name
+
+
+def from_page(path):
+    return {"sec-fetch-site": "same-origin", "referer": f"http://testserver{path}"}
+
+
+def said(answer):
+    """The message at the top of a page."""
+    found = re.search(r'id="(?:flash|question)">.*?<span[^>]*>(.*?)</span>', answer.text, re.S)
+    return html.unescape(found[1]) if found else ""
+
+
+def agree(browser, answer):
+    """Say yes to the page's question."""
+    action, form = re.search(r'action="([^"]*)"[^>]*id="question">(.*?)</form>', answer.text, re.S).groups()
+    fields = {name: html.unescape(value) for name, value in re.findall(r'name="(\w+)" value="([^"]*)"', form)}
+    return browser.submit(html.unescape(action), answer.url.path, **fields)
 
 
 def log_in(client, name, password=PASSWORD, path="/login"):

@@ -1,3 +1,4 @@
+import base64
 import re
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
@@ -7,12 +8,12 @@ from argon2 import PasswordHasher
 from sqlalchemy import update
 
 from boneage.node.console import api, passwords, users
-from boneage.node.console.access import SESSION_COOKIE
+from boneage.node.console.access import POLL_HEADER, SESSION_COOKIE
 from boneage.node.console.app import PAGES
 from boneage.node.console.links import login_link
 from boneage.node.ledger.accounts import CredentialRow, LoginAttemptRow, Role
 from boneage.node.ledger.audit import AuditRow
-from tests.console.sites import PASSWORD, log_in
+from tests.console.sites import PASSWORD, agree, from_page, log_in, said
 
 
 @pytest.fixture(autouse=True)
@@ -22,7 +23,7 @@ def cheap_hashes(monkeypatch):
 
 def routes(*routers):
     found = [(method, route.path) for router in routers for route in router.routes for method in route.methods]
-    return [(method, re.sub(r"{\w+}", "1", path)) for method, path in found if not path.startswith("/login")]
+    return [(method, re.sub(r"{\w+}", "1", path)) for method, path in found if not path.startswith("/log")]
 
 
 PAGE_ROUTES, API_ROUTES = routes(*PAGES), routes(api.router)
@@ -53,7 +54,7 @@ def test_every_form_needs_its_own_sessions_token(site):
     site.study()
     browser, other = site.browser("admin", Role.ADMINISTRATOR), site.browser("reader2")
     ours, theirs = (re.search(r'name="csrf" value="(\w+)"', each.get("/").text)[1] for each in (browser, other))
-    for path in [path for method, path in PAGE_ROUTES if method == "POST"]:
+    for path in ["/logout", *(path for method, path in PAGE_ROUTES if method == "POST")]:
         for token, headers in (("", {}), (theirs, {}), ("é", {}), (ours, {"sec-fetch-site": "same-site"})):
             assert browser.post(path, data={"csrf": token}, headers=headers).status_code == 403, path
     assert site.stranger().post("/login", data={"name": "admin", "password": PASSWORD}).status_code == 403
@@ -70,15 +71,14 @@ def test_a_session_is_no_token_and_a_token_is_no_session(site):
 def test_a_reader_cannot_administer(site):
     browser, program = site.browser(), site.api()
     answers = [
-        *(browser.get(path) for path in ("/audit", "/users")),
-        browser.submit("/users", name="x", password=PASSWORD),
-        browser.submit("/users/reader1", role="administrator"),
-        browser.submit("/notices/1/dismiss"),
+        *(browser.get(path) for path in ("/audit", "/users", "/users/reader1")),
         *(program.get(path) for path in ("/api/audit", "/api/users", "/api/notices")),
         program.post("/api/users", json={"name": "x"}),
         program.patch("/api/users/reader1", json={"role": "administrator"}),
     ]
     assert {answer.status_code for answer in answers} == {403}
+    for path, fields in [("/users", {"name": "x"}), ("/users/reader1", {"full_name": "X"}), ("/notices/1/dismiss", {})]:
+        assert said(browser.submit(path, **fields)) == "Only an administrator can do this."
     assert [(user.name, user.role) for user in users.listed(site.operator)] == [("reader1", Role.READER)]
 
 
@@ -137,7 +137,7 @@ def test_an_idle_or_old_session_ends(site, lapse):
 @pytest.mark.parametrize("change", [{"disabled": "True"}, {"password": PASSWORD}])
 def test_disabling_or_a_new_password_ends_sessions_and_tokens(site, change):
     browser, program = site.browser(), site.api()
-    assert "The change is saved" in site.browser("admin", Role.ADMINISTRATOR).submit("/users/reader1", **change).text
+    assert "is saved" in site.browser("admin", Role.ADMINISTRATOR).submit("/users/reader1", **change).text
     assert browser.get("/").url.path == "/login"
     assert program.get("/api/studies").status_code == 401
 
@@ -149,20 +149,105 @@ def test_an_administrator_adds_users_and_cannot_lock_themselves_out(site):
         ("reader2", "reader2reader2", "too easily guessed"),
         ("two words", PASSWORD, "no spaces"),
         ("ADMIN", PASSWORD, "already a user"),
-        ("reader2", PASSWORD, "The user is added"),
+        ("reader2", PASSWORD, "reader2 is added, as a reader"),
+        ("प्रिया", PASSWORD, "प्रिया is added"),
     ]:
         assert why in admin.submit("/users", name=name, password=password, role="reader").text
     assert log_in(site.stranger(), "reader2").status_code == 303
-    assert admin.submit("/users/admin", disabled="True").status_code == 409
-    assert admin.submit("/users/admin", role="reader").status_code == 409
+    assert log_in(site.stranger(), "प्रिया").status_code == 303
+    assert "lock yourself out" in said(admin.submit("/users/admin", disabled="True"))
+    assert "lock yourself out" in said(admin.submit("/users/admin", role="reader"))
+
+
+def test_making_an_administrator_needs_a_yes(site):
+    admin, reader = site.browser("admin", Role.ADMINISTRATOR), site.browser()
+    question = admin.submit("/users/reader1", "/users/reader1", role="administrator")
+    assert "Make reader1 an administrator?" in said(question)
+    assert reader.get("/users").status_code == 403
+    assert said(agree(admin, question)) == "reader1 is now an administrator."
+    assert reader.get("/users").status_code == 200
+
+
+def test_only_an_administrator_sets_a_full_name_and_the_trail_keeps_the_old_one(site):
+    admin, _ = site.api("admin", Role.ADMINISTRATOR), site.api()
+    assert (
+        admin.patch("/api/users/reader1", json={"full_name": " Müller,  Anna "}).json()["full_name"] == "Müller, Anna"
+    )
+    assert '"Test, Reader1" to "Müller, Anna"' in site.all(AuditRow)[-1].detail
+    for unfit in ("a\\b", "x" * 65, "a\0b", "^"):
+        assert admin.patch("/api/users/reader1", json={"full_name": unfit}).status_code == 422
+
+
+def test_a_block_is_shown_and_enabling_lifts_it(site):
+    admin = site.browser("admin", Role.ADMINISTRATOR)
+    users.add(site.operator, "reader1", Role.READER, PASSWORD)
+    users.change(site.operator, "reader1", disabled=True)
+    assert [log_in(site.stranger(), "reader1").status_code for _ in range(6)] == [422] * 5 + [429]
+    assert "blocked" in admin.get("/users").text
+    assert "blocked" not in admin.submit("/users/reader1", disabled="False").text
+    assert log_in(site.stranger(), "reader1").status_code == 303
+
+
+@pytest.mark.parametrize(("returning", "restored"), [("reader1", True), ("reader2", False)])
+def test_what_is_submitted_after_a_session_ends_waits_for_that_user_alone(site, returning, restored):
+    study = f"/studies/{site.study()}"
+    users.add(site.operator, returning, Role.READER, PASSWORD)
+    browser = site.browser()
+    site.execute(update(CredentialRow).values(expires_at=1))
+    login = browser.submit(f"{study}/correct", study, result_id=1, years="11", months="7")
+    assert (login.url.path, "is not saved" in login.text) == ("/login", True)
+    browser.cookies.delete(SESSION_COOKIE)
+    page = log_in(browser, returning, path=str(login.url))
+    assert page.url.path == study
+    assert ("not saved" in said(page), 'value="11"' in page.text) == (restored, restored)
+    assert said(browser.get(study)) == ""
+
+
+def test_another_site_cannot_fill_in_a_form_by_way_of_the_login(site):
+    answer = site.stranger().post("/studies/1/correct", data={"years": "3"}, headers={"sec-fetch-site": "cross-site"})
+    assert "set-cookie" not in answer.headers
+
+
+def test_a_tab_from_an_earlier_session_saves_nothing_but_can_log_out(site):
+    browser = site.browser()
+    stale = browser.submit("/account/tokens", "/account", label="RIS", csrf="of an earlier session")
+    assert ("nothing was saved" in said(stale), 'value="RIS"' in stale.text) == (True, True)
+    assert users.tokens(site.operator) == []
+    secret = browser.cookies[SESSION_COOKIE]
+    assert said(browser.submit("/logout", csrf="of an earlier session")) == "You are logged out."
+    assert site.stranger(cookies={SESSION_COOKIE: secret}).get("/").status_code == 303
+
+
+def test_every_form_is_answered_by_a_redirect_and_its_address_is_no_dead_end(site):
+    site.study()
+    browser = site.browser("admin", Role.ADMINISTRATOR)
+    for path in [path for method, path in PAGE_ROUTES if method == "POST"]:
+        assert browser.submit(path).history[0].status_code == 303, path
+        assert browser.get(path).status_code != 405, path
+
+
+def test_a_failed_login_keeps_the_name_and_never_the_password(site):
+    client = site.stranger(headers=from_page("/login"))
+    answer = log_in(client, "reader1")
+    assert PASSWORD.encode() not in base64.urlsafe_b64decode(next(iter(answer.cookies.values())) + "==")
+    page = client.get(answer.headers["location"])
+    assert ("is wrong" in said(page), 'value="reader1"' in page.text) == (True, True)
+
+
+def test_a_pages_own_polling_does_not_keep_a_session_alive(site):
+    browser = site.browser()
+    site.execute(update(CredentialRow).values(used_at=CredentialRow.created_at - 1700))
+    assert browser.get("/", headers={POLL_HEADER: "1"}).url.path == "/"
+    site.execute(update(CredentialRow).values(used_at=CredentialRow.used_at - 101))
+    assert browser.get("/").url.path == "/login"
 
 
 def test_a_user_changes_their_own_password(site):
     users.add(site.operator, "reader1", Role.READER, PASSWORD)
     browser, new = site.browser(), "épiphyses fuse at last"
-    assert "present password is wrong" in browser.submit("/account/password", old="no", new=new, again=new).text
-    assert "differ" in browser.submit("/account/password", old=PASSWORD, new=new, again="other").text
-    browser.submit("/account/password", old=PASSWORD, new=new, again=new)
+    for old, again, why in [("no", new, "present password is wrong"), (PASSWORD, "other", "differ")]:
+        assert why in browser.submit("/account/password", old_password=old, password=new, password_again=again).text
+    browser.submit("/account/password", old_password=PASSWORD, password=new, password_again=new)
     assert log_in(site.stranger(), "reader1").status_code == 422
     assert log_in(site.stranger(), "reader1", new.replace("é", "e\u0301")).status_code == 303
 
@@ -174,8 +259,10 @@ def test_a_token_is_shown_once_and_only_its_owner_or_an_administrator_revokes_it
     page = browser.get("/account").text
     assert token not in page
     revoke = re.search(r"/account/tokens/\d+/revoke", page)[0]
-    assert site.browser("reader2").submit(revoke).status_code == 404
+    assert ">never<" in page
+    assert "no such token" in said(site.browser("reader2").submit(revoke))
     assert program.get("/api/studies").status_code == 200
+    assert ">never<" not in browser.get("/account").text
     browser.submit(revoke)
     assert program.get("/api/studies").status_code == 401
 
@@ -186,9 +273,14 @@ def test_the_demos_link_logs_in_once(site_on_each_database):
     assert link.netloc == f"127.0.0.1:{site.node.settings.console.port}"
     first.get(link.path)
     assert first.get("/users").status_code == 200
-    assert "has been used" in site.stranger().get(link.path).text
+    assert "has been used" in site.stranger().get(link.path, follow_redirects=True).text
     assert log_in(site.stranger(), "demo", "").status_code == 422
 
 
-def test_an_oversized_form_is_refused(site):
+def test_an_oversized_form_is_refused_with_the_limit_named(site):
     assert site.stranger().post("/login", data={"name": "x" * 100_000}).status_code == 413
+    too_large = {"content-length": str(300 << 20)}
+    assert "256 MB" in site.api().post("/api/trials", headers=too_large).json()["detail"]
+    browser = site.browser()
+    sent_back = browser.post("/try", headers=too_large | from_page("/try"), follow_redirects=False)
+    assert "256 MB" in said(browser.get(sent_back.headers["location"]))

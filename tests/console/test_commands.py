@@ -47,7 +47,8 @@ def test_the_console_alone_serves_https_to_users_made_on_the_command_line_and_st
             assert client.get("/api/users", headers=token).status_code == 200
             user(node, "disable", "ris")
             assert client.get("/api/users", headers=token).status_code == 401
-            assert user(node, "list").split() == ["admin", "administrator", "ris", "administrator", "disabled"]
+            user(node, "full-name", "admin", "Test, Ada")
+            assert " ".join(user(node, "list").split()) == "admin administrator Test, Ada ris administrator disabled"
             user(node, "password", "admin", password="another good phrase\n")
             assert client.get("/users").status_code == 303
         with pytest.raises(NotFoundError):

@@ -1,51 +1,43 @@
 """A user's own password and API tokens, and the API's reference."""
 
-from typing import Any
-
 from fastapi import APIRouter, Request, Response
 
-from boneage.node.console import logins, passwords, users
+from boneage.node.console import logins, users
 from boneage.node.console.access import Person, RowId
 from boneage.node.console.errors import ConsoleError
+from boneage.node.console.pages.flash import Flash, go_to
 from boneage.node.console.pages.forms import Fields
 from boneage.node.console.pages.login import enter
-from boneage.node.console.pages.rendering import go_to, render
+from boneage.node.console.pages.rendering import render
 
 router = APIRouter()
 
 
 @router.get("/account")
 def account(request: Request, actor: Person) -> Response:
-    return _page(request, actor)
+    return render(request, "account", user=users.described(actor, actor.name), tokens=users.tokens(actor))
 
 
 @router.post("/account/password")
 def change_password(request: Request, actor: Person, fields: Fields) -> Response:
-    try:
-        if fields.get("new") != fields.get("again"):
-            raise ConsoleError("The two new passwords differ.")
-        secret = logins.change_password(actor, fields.get("old", ""), fields.get("new", ""))
-    except ConsoleError as error:
-        return _page(request, actor, error.status, error=error)
-    return enter(request, secret, "/account", "password")
+    if fields.get("password") != fields.get("password_again"):
+        raise ConsoleError("The two new passwords differ.")
+    secret = logins.change_password(actor, fields.get("old_password", ""), fields.get("password", ""))
+    return enter(request, secret, "/account", "Your password is changed. Your other sessions and tokens have ended.")
 
 
 @router.post("/account/tokens")
 def make_token(request: Request, actor: Person, fields: Fields) -> Response:
-    return _page(request, actor, secret=users.issue_token(actor, actor.name, fields.get("label", "").strip()))
+    secret = users.issue_token(actor, actor.name, fields.get("label", "").strip())
+    return go_to(request, "/account", Flash(text="Copy the token now, since it is not shown again:", secret=secret))
 
 
 @router.post("/account/tokens/{token_id}/revoke")
-def revoke_token(actor: Person, token_id: RowId) -> Response:
+def revoke_token(request: Request, actor: Person, token_id: RowId) -> Response:
     users.revoke_token(actor, token_id)
-    return go_to("/account", "revoked")
+    return go_to(request, "/account", "The token is revoked.")
 
 
 @router.get("/reference")
 def api_reference(request: Request, actor: Person) -> Response:
     return render(request, "reference", schema=request.app.openapi(), root=str(request.base_url).rstrip("/"))
-
-
-def _page(request: Request, actor: Person, status: int = 200, secret: str = "", **values: Any) -> Response:
-    tokens = users.tokens(actor)
-    return render(request, "account", status, tokens=tokens, secret=secret, shortest=passwords.SHORTEST, **values)

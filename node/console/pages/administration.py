@@ -1,15 +1,15 @@
 """Users, and the audit trail."""
 
-from typing import Any
-
 from fastapi import APIRouter, Request, Response
 
-from boneage.node.console import passwords, trail, users
+from boneage.node.console import trail, users
 from boneage.node.console.access import Person
-from boneage.node.console.errors import ConsoleError
+from boneage.node.console.errors import must_administer
 from boneage.node.console.pages import forms
+from boneage.node.console.pages.flash import go_to
 from boneage.node.console.pages.forms import Fields
-from boneage.node.console.pages.rendering import go_to, render
+from boneage.node.console.pages.rendering import render
+from boneage.node.ledger.accounts import Role
 
 router = APIRouter()
 
@@ -22,26 +22,33 @@ def audit(request: Request, actor: Person) -> Response:
 
 @router.get("/users")
 def users_page(request: Request, actor: Person) -> Response:
-    return _page(request, actor)
+    return render(request, "users", users=users.listed(actor))
 
 
 @router.post("/users")
 def add_user(request: Request, actor: Person, fields: Fields) -> Response:
-    try:
-        users.add(actor, **dict(forms.parse(users.NewUser, fields)))
-    except ConsoleError as error:
-        return _page(request, actor, error.status, error=error, typed=fields)
-    return go_to("/users", "added")
+    user = users.add(actor, **dict(forms.parse(users.NewUser, fields)))
+    return go_to(request, "/users", f"{user.name} is added, as {_a(user.role)}.")
+
+
+@router.get("/users/{name}")
+def user_page(request: Request, actor: Person, name: str) -> Response:
+    must_administer(actor)
+    return render(request, "user", user=users.described(actor, name))
 
 
 @router.post("/users/{name}")
 def change_user(request: Request, actor: Person, name: str, fields: Fields) -> Response:
-    try:
-        users.change(actor, name, **dict(forms.parse(users.UserChange, fields)))
-    except ConsoleError as error:
-        return _page(request, actor, error.status, error=error)
-    return go_to("/users", "changed")
+    must_administer(actor)
+    change = dict(forms.parse(users.UserChange, fields)) | {"full_name": fields.get("full_name")}
+    if change["role"] is Role.ADMINISTRATOR:
+        forms.confirm(
+            fields, f"Make {name} an administrator? They could then change any user, and read the audit trail."
+        )
+    user = users.change(actor, name, **change)
+    said = f"{user.name} is now {_a(user.role)}." if change["role"] else f"The change to {user.name} is saved."
+    return go_to(request, "/users", said)
 
 
-def _page(request: Request, actor: Person, status: int = 200, **values: Any) -> Response:
-    return render(request, "users", status, users=users.listed(actor), shortest=passwords.SHORTEST, **values)
+def _a(role: Role) -> str:
+    return "a reader" if role is Role.READER else "an administrator"

@@ -7,7 +7,8 @@ from fastapi import Depends, Request
 from pydantic import BaseModel, ValidationError
 
 from boneage.node.clinic.amendment import OLDEST_MONTHS
-from boneage.node.console.errors import ConsoleError, explain
+from boneage.node.console.errors import ConfirmationNeededError, ConsoleError, explain
+from boneage.node.ledger.accounts import digest
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -38,8 +39,19 @@ def months(fields: Mapping[str, str]) -> float | None:
     return round(whole * 12 + part, 1)
 
 
-async def _fields(request: Request) -> dict[str, str]:
+def confirm(fields: Mapping[str, str], question: str) -> None:
+    """Ask the question, unless this form is the yes to it."""
+    if fields.get("confirmed") != digest(question):
+        raise ConfirmationNeededError(question)
+
+
+def may_be_kept(name: str) -> bool:
+    """Whether a field's value may go back to the browser, to fill its form in again."""
+    return name not in ("csrf", "user", "confirmed") and "password" not in name
+
+
+async def fields(request: Request) -> dict[str, str]:
     return {name: value for name, value in (await request.form()).items() if isinstance(value, str)}
 
 
-Fields = Annotated[dict[str, str], Depends(_fields)]
+Fields = Annotated[dict[str, str], Depends(fields)]

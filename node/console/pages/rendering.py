@@ -6,13 +6,16 @@ from typing import Any
 from urllib.parse import urlencode
 
 from fastapi import Request
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from boneage.inference.assessment import Scale
 from boneage.inference.growth.adult_height import PLAUSIBLE_HEIGHT_CM
-from boneage.node.console import access
+from boneage.inference.reading import MAX_FILE_BYTES
+from boneage.node.console import access, passwords
+from boneage.node.console.pages import flash
 from boneage.node.console.studies import moment
+from boneage.node.ledger.accounts import digest
 from boneage.node.reports import wording
 
 _FORMS = {"sr": "Structured report", "enhanced-sr": "Enhanced SR", "picture": "Picture", "pdf": "PDF"}
@@ -23,21 +26,20 @@ def render(request: Request, template: str, status: int = HTTPStatus.OK, **value
         query = {**request.query_params, **changes}
         return "?" + urlencode({name: value for name, value in query.items() if value})
 
+    actor, waiting = getattr(request.state, "actor", None), flash.waiting_at(request, request.url.path)
+    shown = waiting if waiting and waiting.user in ("", actor and actor.name) else flash.Flash()
     common: dict[str, Any] = {
-        "actor": getattr(request.state, "actor", None),
+        "actor": actor,
         "csrf": access.csrf_token(access.cookie(request, access.SESSION_COOKIE)),
         "path": request.url.path,
         "here_with": here_with,
-        "done": request.query_params.get("done"),
-        "error": None,
-        "typed": {},
+        "flash": shown,
+        "typed": shown.typed,
     }
-    return HTMLResponse(_templates.get_template(f"{template}.html").render(common | values), status)
-
-
-def go_to(path: str, done: str = "") -> RedirectResponse:
-    """`done` picks one of the page's own messages, so that no link can put words on it."""
-    return RedirectResponse(f"{path}?done={done}" if done else path, HTTPStatus.SEE_OTHER)
+    response = HTMLResponse(_templates.get_template(f"{template}.html").render(common | values), status)
+    if waiting and access.POLL_HEADER not in request.headers:
+        flash.clear(request, response)
+    return response
 
 
 def _time(when: datetime | float) -> str:
@@ -60,8 +62,15 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals |= {"disclaimer": wording.DISCLAIMER, "scales": list(Scale), "heights_cm": PLAUSIBLE_HEIGHT_CM}
+_templates.globals |= {
+    "disclaimer": wording.DISCLAIMER,
+    "scales": list(Scale),
+    "heights_cm": PLAUSIBLE_HEIGHT_CM,
+    "shortest_password": passwords.SHORTEST,
+    "largest_file_bytes": MAX_FILE_BYTES,
+}
 _templates.filters |= {
+    "digest": digest,
     "age": wording.years_and_months,
     "person": wording.person,
     "time": _time,

@@ -4,7 +4,8 @@ from fastapi import APIRouter, Request, Response
 
 from boneage.node.console import overview, review
 from boneage.node.console.access import Person, RowId
-from boneage.node.console.pages.rendering import go_to, render
+from boneage.node.console.pages.flash import go_to
+from boneage.node.console.pages.rendering import render
 from boneage.node.ledger.scanners import LATEST_IMAGES
 
 router = APIRouter()
@@ -16,12 +17,12 @@ def scanners(request: Request, actor: Person) -> Response:
 
 
 @router.post("/retry")
-def retry(actor: Person) -> Response:
+def retry(request: Request, actor: Person) -> Response:
     review.retry(actor)
-    return go_to("/scanners", "retried")
+    return go_to(request, "/scanners", "The failed deliveries are being tried again.")
 
 
 @router.post("/notices/{notice_id}/dismiss")
-def dismiss(actor: Person, notice_id: RowId) -> Response:
+def dismiss(request: Request, actor: Person, notice_id: RowId) -> Response:
     overview.dismiss(actor, notice_id)
-    return go_to("/")
+    return go_to(request, "/")

@@ -5,10 +5,10 @@ from fastapi.responses import StreamingResponse
 
 from boneage.node.console import blind, overview, pictures, review, studies
 from boneage.node.console.access import Person, RowId
-from boneage.node.console.errors import ConsoleError
 from boneage.node.console.pages import forms
+from boneage.node.console.pages.flash import go_to
 from boneage.node.console.pages.forms import Fields
-from boneage.node.console.pages.rendering import go_to, render
+from boneage.node.console.pages.rendering import render
 from boneage.node.console.spreadsheet import worklist_csv
 from boneage.node.ledger.worklist import Search, Show
 from boneage.node.reports.wording import years_and_months
@@ -62,45 +62,25 @@ def pdf(actor: Person, study_id: RowId) -> Response:
 
 @router.post("/studies/{study_id}/accept")
 def accept(request: Request, actor: Person, study_id: RowId, fields: Fields) -> Response:
-    try:
-        review.accept(actor, study_id, forms.parse(review.Acceptance, fields))
-    except ConsoleError as error:
-        return _again(request, actor, study_id, error, {})
-    return go_to(f"/studies/{study_id}", "accepted")
+    review.accept(actor, study_id, forms.parse(review.Acceptance, fields))
+    return go_to(request, f"/studies/{study_id}", "You have accepted this bone age.")
 
 
 @router.post("/studies/{study_id}/correct")
 def correct(request: Request, actor: Person, study_id: RowId, fields: Fields) -> Response:
-    try:
-        correction = forms.parse(review.Correction, {**fields, "bone_age_months": forms.months(fields)})
-        if fields.get("queried") != str(correction.bone_age_months) and (doubt := _doubt(actor, study_id, correction)):
-            return _again(request, actor, study_id, doubt, fields | {"queried": str(correction.bone_age_months)})
-        replaced = review.correct(actor, study_id, correction)
-    except ConsoleError as error:
-        return _again(request, actor, study_id, error, fields)
-    return go_to(f"/studies/{study_id}", "corrected" if replaced else "accepted")
+    correction = forms.parse(review.Correction, {**fields, "bone_age_months": forms.months(fields)})
+    reported, typed = studies.study(actor, study_id).bone_age_months, correction.bone_age_months
+    if typed is not None and reported is not None and abs(typed - reported) > _SURPRISING_MONTHS:
+        far = f"You entered {years_and_months(typed)}, far from the reported {years_and_months(reported)}."
+        forms.confirm(fields, f"{far} Send it?")
+    replaced = review.correct(actor, study_id, correction)
+    return go_to(request, f"/studies/{study_id}", "Your change is saved." if replaced else "You have accepted this.")
 
 
 @router.post("/studies/{study_id}/retry")
-def retry(actor: Person, study_id: RowId) -> Response:
+def retry(request: Request, actor: Person, study_id: RowId) -> Response:
     review.retry(actor, study_id)
-    return go_to(f"/studies/{study_id}", "retried")
-
-
-def _doubt(actor: Person, study_id: int, correction: review.Correction) -> ConsoleError | None:
-    """A slip of the finger would otherwise go straight to the PACS."""
-    reported, typed = studies.study(actor, study_id).bone_age_months, correction.bone_age_months
-    if typed is None or reported is None or abs(typed - reported) <= _SURPRISING_MONTHS:
-        return None
-    return ConsoleError(
-        f"You entered {years_and_months(typed)}, far from the reported {years_and_months(reported)}. "
-        "Nothing has been sent. If you mean it, submit it once more."
-    )
-
-
-def _again(request: Request, actor: Person, study_id: int, error: ConsoleError, typed: dict[str, str]) -> Response:
-    found = studies.study(actor, study_id)
-    return render(request, "study", error.status, study=found, hand=blind.in_hand(actor), error=error, typed=typed)
+    return go_to(request, f"/studies/{study_id}", "The failed deliveries are being tried again.")
 
 
 def _saved_as(file_name: str) -> dict[str, str]:

@@ -17,6 +17,16 @@ if (correction && accept) {
   update();
 }
 
+// A file over the limit is refused before minutes are spent on sending it.
+for (const input of document.querySelectorAll("input[data-largest]")) {
+  input.addEventListener("change", () => {
+    const [size, largest] = [input.files[0]?.size ?? 0, Number(input.dataset.largest)];
+    const megabytes = (bytes) => Math.ceil(bytes / 2 ** 20);
+    input.setCustomValidity(size > largest ? `This file has ${megabytes(size)} MB, and the limit is ${megabytes(largest)}.` : "");
+    input.reportValidity();
+  });
+}
+
 // A double click would post twice, and show the second post's refusal.
 for (const form of document.querySelectorAll("form[method=post]")) {
   let last = -Infinity;

@@ -1,0 +1,157 @@
+"""Logins through npm's oidc-provider. tests/console/test_browser.py does one in Chromium."""
+
+import json
+from urllib.parse import parse_qs, urlsplit
+
+import httpx
+import pytest
+from pydantic import ValidationError
+
+from boneage.node.console import users
+from boneage.node.console.errors import ConflictError
+from boneage.node.ledger.accounts import Role
+from boneage.node.ledger.audit import AuditRow
+from boneage.node.settings.console import SingleSignOn
+from tests.console import peers
+from tests.console.sites import PASSWORD, log_in
+from tests.support.tools import free_port
+
+READER = {
+    "sub": "17",
+    "preferred_username": "Reader1",
+    "family_name": "Test",
+    "given_name": "Zoë",
+    "groups": ["radiology"],
+}
+
+
+@pytest.fixture(scope="module")
+def sso():
+    with peers.provider("http://testserver") as settings:
+        yield settings
+
+
+@pytest.fixture
+def site(make_site, sso):
+    return make_site(console={"sso": sso})
+
+
+def way_back(client, person, wanted="/"):
+    """Begin a login, and answer the provider's page. Gives the address to which the provider sends the browser."""
+    url = client.get("/login/sso", params={"next": wanted}, follow_redirects=False).headers["location"]
+    with httpx.Client(trust_env=False) as browser:
+        form = browser.get(url, follow_redirects=True).url
+        return browser.get(browser.post(form, data={"who": json.dumps(person)}).headers["location"]).headers["location"]
+
+
+def sign_on(site, person, wanted="/"):
+    client = site.stranger()
+    return client, client.get(way_back(client, person, wanted), follow_redirects=True)
+
+
+def known(site):
+    return [(user.name, user.role, user.full_name) for user in users.listed(site.operator)]
+
+
+def test_role_and_full_name_follow_the_provider_at_each_login(site):
+    reader, page = sign_on(site, READER, "/?show=refused")
+    assert (page.url.path, page.url.query) == ("/", b"show=refused")
+    assert known(site) == [("reader1", Role.READER, "Test, Zoë")]
+    assert reader.get("/users").status_code == 403
+
+    promoted = READER | {
+        "preferred_username": "renamed",
+        "family_name": "Other",
+        "groups": ["radiology", "pacs-admins"],
+    }
+    assert sign_on(site, promoted)[0].get("/users").status_code == 200
+    assert known(site) == [("reader1", Role.ADMINISTRATOR, "Other, Zoë")]
+
+    assert "in no group" in sign_on(site, READER | {"groups": ["porters"]})[1].text
+    assert reader.get("/").status_code == 303
+    assert site.all(AuditRow)[-1].action == "failed to log in"
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"forge": {"iss": "https://another.invalid"}},
+        {"forge": {"aud": "another-client"}},
+        {"forge": {"nonce": "another"}},
+        {"forge": {"nonce": None}},
+        {"forge": {"exp": 1}},
+        {"forge": {"key": "another"}},
+        {"forge": {"sub": "18"}},
+        {"groups": ["radiology-students"]},
+        {"groups": "no radiology"},
+        {"groups": None},
+    ],
+    ids=str,
+)
+def test_a_wrong_token_or_group_gets_no_session(site, wrong):
+    client, page = sign_on(site, READER | wrong)
+    assert page.url.path == "/login"
+    assert ("has failed" if "forge" in wrong else "in no group") in page.text
+    assert client.get("/").status_code == 303
+    assert known(site) == []
+
+
+def test_groups_may_be_in_the_id_token_and_in_a_nested_claim(make_site, sso):
+    site = make_site(console={"sso": sso | {"groups_claim": "realm.roles"}})
+    sign_on(site, {"sub": "19", "forge": {"realm": {"roles": "pacs-admins"}, "name": "Test Reader"}})
+    assert known(site) == [("19", Role.ADMINISTRATOR, "Test Reader")]
+
+
+def test_the_way_back_works_once_and_only_in_the_browser_that_began(site):
+    began, other = site.stranger(), site.stranger()
+    url = way_back(began, READER)
+    other.get("/login/sso")
+    assert "not begun in this browser" in other.get(url, follow_redirects=True).text
+    cookies = dict(began.cookies)
+    assert began.get(url).headers["location"] == "/"
+    assert "has failed" in site.stranger(cookies=cookies).get(url, follow_redirects=True).text
+
+
+def test_a_providers_user_never_takes_over_another_account(site):
+    users.add(site.operator, "reader1", Role.ADMINISTRATOR, PASSWORD, "Local, One")
+    client, _ = sign_on(site, READER)
+    sign_on(site, READER | {"sub": "another person"})
+    assert client.get("/users").status_code == 403
+    assert [name for name, *_ in known(site)] == ["reader1", "reader1-2", "reader1-3"]
+    assert known(site)[0] == ("reader1", Role.ADMINISTRATOR, "Local, One")
+    assert log_in(site.stranger(), "reader1").status_code == 303
+
+
+def test_a_providers_user_can_be_disabled_and_gets_no_way_around_the_provider(site):
+    sign_on(site, READER)
+    with pytest.raises(ConflictError):
+        users.change(site.operator, "reader1", password=PASSWORD)
+    with pytest.raises(ConflictError):
+        users.issue_token(site.operator, "reader1", "")
+    users.change(site.operator, "reader1", disabled=True)
+    assert "is disabled" in sign_on(site, READER)[1].text
+
+
+def test_after_a_logout_the_provider_is_told_to_ask_who_is_there(site):
+    def asked():
+        return parse_qs(urlsplit(client.get("/login/sso").headers["location"]).query)
+
+    client, _ = sign_on(site, READER)
+    assert (asked()["code_challenge_method"], asked().get("prompt")) == (["S256"], None)
+    client.post("/logout", headers={"sec-fetch-site": "same-origin"})
+    assert asked()["prompt"] == ["login"]
+
+
+def test_local_users_log_in_while_the_provider_is_down(make_site, sso):
+    site = make_site(console={"sso": sso | {"issuer": f"http://127.0.0.1:{free_port()}"}})
+    users.add(site.operator, "admin", Role.ADMINISTRATOR, PASSWORD)
+    assert "provider does not answer" in site.stranger().get("/login/sso", follow_redirects=True).text
+    assert log_in(site.stranger(), "admin").status_code == 303
+
+
+@pytest.mark.parametrize(
+    ("wrong", "why"), [({"issuer": "http://login.invalid"}, "https://"), ({"reader_groups": []}, "name a group")]
+)
+def test_a_provider_needs_https_and_a_named_group(wrong, why):
+    with pytest.raises(ValidationError, match=why):
+        SingleSignOn(**{"issuer": "https://login.invalid", "client_id": "boneage", "reader_groups": ["a"]} | wrong)
