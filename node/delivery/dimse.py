@@ -1,6 +1,5 @@
 """C-STORE, on an association that is kept open between objects."""
 
-import socket
 import time
 from io import BytesIO
 from pathlib import Path
@@ -8,15 +7,14 @@ from typing import Any
 
 from pydicom import dcmread
 from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
-from pynetdicom import AE, build_context
+from pynetdicom import build_context
 from pynetdicom.association import Association
 from pynetdicom.presentation import PresentationContext
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, STORAGE_SERVICE_CLASS_STATUS, code_to_category
 
 from boneage.node.clinic.forms import DICOM_FORMS, Form
-from boneage.node.delivery.transport import ClassRefusedError, DeliveryError, UnreachableError
-from boneage.node.dicom.associations import MAX_PDU_BYTES, VERIFICATION, application_entity, tune, wake_on_events
-from boneage.node.dicom.pdu_socket import BoundedSocket
+from boneage.node.delivery.errors import ClassRefusedError, DeliveryError, UnreachableError
+from boneage.node.dicom.associations import VERIFICATION, AssociationError, failure_of, request_association
 from boneage.node.dicom.tls import client_context
 from boneage.node.settings import Destination
 
@@ -26,55 +24,12 @@ _RENEGOTIATE_SECONDS = 5
 """On an association older than this, a refused class is asked for anew: the PACS may have been set up for it."""
 
 
-class _Connected(BoundedSocket):
-    """pynetdicom only logs why a connection failed, so it is handed one that stands."""
-
-    def connect(self, primitive: Any) -> None:
-        self._is_connected = True
-        primitive.result = "Evt2"  # PS3.8 table 9-1: transport connection confirmed
-        self.provider_queue.put(primitive)
-        self._ready.set()
-
-
-class _Requestor(AE):
-    connection: socket.socket
-
-    def _create_socket(self, assoc: Association, address: Any, tls_args: Any) -> _Connected:
-        wrapper = _Connected(assoc, address=address)
-        assert wrapper.socket is not None
-        wrapper.socket.close()
-        wrapper.socket = self.connection
-        wake_on_events(assoc, wrapper)
-        return wrapper
-
-
 def associate(calling_ae: str, peer: Destination, contexts: list[PresentationContext], **options: Any) -> Association:
     """Raises `UnreachableError`, with the remedy, unless the peer accepts, be it none of the contexts."""
-    assert peer.host and peer.port and peer.ae_title
-    where = f"{peer.host}:{peer.port}"
-    ae = application_entity(calling_ae, peer.timeout_seconds, _Requestor)
-    ae.network_timeout = None  # the caller closes an idle association
     try:
-        connection = socket.create_connection((peer.host, peer.port), peer.timeout_seconds)
-        tune(connection, peer.timeout_seconds)
-        if peer.tls:
-            name = peer.tls.server_name or peer.host
-            connection = client_context(peer.tls).wrap_socket(connection, server_hostname=name)
-        address, ours = connection.getpeername()[0], (connection.getsockname()[0], 0)
-    except OSError as error:
-        cause = getattr(error, "verify_message", None) or error.strerror or error
-        raise UnreachableError(f"Cannot connect to {where}: {cause}. Check its host, port and TLS settings.") from None
-    ae.connection = connection
-    association = ae.associate(address, peer.port, contexts, peer.ae_title, MAX_PDU_BYTES, bind_address=ours, **options)
-    if association.is_established or association.rejected_contexts:
-        return association
-    connection.close()
-    if association.is_rejected and (answer := association.acceptor.primitive):
-        raise UnreachableError(
-            f"{where} rejected the association: {answer.reason_str}. "
-            f"Check that its AE title is {peer.ae_title}, and that it knows ours, {calling_ae}."
-        )
-    raise UnreachableError(f"{where} gave no answer to the association request. Check its port and TLS settings.")
+        return request_association(calling_ae, peer, contexts, **options)
+    except AssociationError as error:
+        raise UnreachableError(str(error)) from None
 
 
 class DimseTransport:
@@ -111,19 +66,26 @@ class DimseTransport:
             else:
                 answer = self._association.send_c_store(content if as_stored else dcmread(content))
         except RuntimeError:
-            raise DeliveryError("It closed the association.") from None
+            raise DeliveryError(f"The association was lost: {failure_of(self._association)}.") from None
         if "Status" not in answer:
             self._association.abort()
-            raise DeliveryError("It gave no answer to the C-STORE.", may_have_arrived=True)
+            cause = failure_of(self._association)
+            raise DeliveryError(f"It gave no answer to the C-STORE: {cause}.", may_have_arrived=True)
         if answer.Status != _ALREADY_STORED and code_to_category(answer.Status) not in (STATUS_SUCCESS, STATUS_WARNING):
             _, meaning = STORAGE_SERVICE_CLASS_STATUS.get(answer.Status, (None, "Failure"))
             raise DeliveryError(f"It answered 0x{answer.Status:04X} ({meaning}).", str(answer.get("ErrorComment", "")))
 
-    def probe(self) -> dict[Form, bool]:
-        association = self._associate()
+    def check(self) -> str:
+        association, forms = self._associate(), self._destination.forms
         if self._takes(VERIFICATION) and association.send_c_echo().get("Status") != 0:
             raise UnreachableError("It accepted the association, but did not answer the C-ECHO.")
-        return {form: self._takes(form.sop_class_uid) for form in self._destination.forms}
+        if refused := [form for form in forms if not self._takes(form.sop_class_uid)]:
+            classes = " or ".join(f'{UID(form.sop_class_uid).name} ("{form}")' for form in refused)
+            older = ' Older archives often take "enhanced-sr".' if Form.SR in refused else ""
+            remedy = f"Enable that there, or change its forms.{older}"
+            raise ClassRefusedError(f"It answers, but does not take {classes}. {remedy}")
+        peer = self._destination
+        return f"{peer.ae_title} at {peer.host}:{peer.port} answers, and takes {', '.join(forms)}"
 
     def close(self) -> None:
         association, self._association = self._association, None

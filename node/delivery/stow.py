@@ -2,24 +2,29 @@
 
 import secrets
 from pathlib import Path
-from typing import Any
-
-import httpx
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
 
 from boneage.node.clinic.forms import Form
-from boneage.node.delivery.transport import DeliveryError, UnreachableError
-from boneage.node.dicom.tls import client_context
-from boneage.node.settings import ClientTls, Destination
+from boneage.node.delivery.errors import DeliveryError, UnreachableError
+from boneage.node.delivery.http import Answer, HttpSession
+from boneage.node.settings import Destination
 
-_STORED, _FAILED, _FAILURE_REASON = "00081199", "00081198", "00081197"
+_STORED, _FAILURE_REASON = "00081199", "00081197"
+_FAILED = ("00081198", "0008119A")  # Failed SOP Sequence, Other Failures Sequence
+_ALREADY_STORED = {0x0111, 45070}
+"""Duplicate SOP instance, in the standard and in Azure's DICOM service. A UID of ours names one object."""
+
+
+class _Receipt(NamedTuple):
+    stored: bool = False
+    failures: tuple[int | None, ...] = ()
+    """The reason for each, where one is given."""
 
 
 class StowTransport:
     def __init__(self, destination: Destination) -> None:
-        self._destination = destination
-        self._studies = f"{str(destination.url).rstrip('/')}/studies"
-        self._tls = client_context(destination.tls or ClientTls())
-        self._client: httpx.Client | None = None
+        self._session = HttpSession(destination, {"Accept": "application/dicom+json"})
 
     def open(self, form: Form) -> None:
         """HTTP connects with its first request."""
@@ -27,68 +32,61 @@ class StowTransport:
     def send(self, content: bytes | Path) -> None:
         content = content.read_bytes() if isinstance(content, Path) else content
         boundary = secrets.token_hex(16)
-        body = f"--{boundary}\r\nContent-Type: application/dicom\r\n\r\n".encode() + content
-        answer = self._request(
-            "POST",
-            content=body + f"\r\n--{boundary}--\r\n".encode(),
-            headers={"Content-Type": f'multipart/related; type="application/dicom"; boundary={boundary}'},
-        )
-        receipt = _receipt(answer)
-        failures = receipt.get(_FAILED, {}).get("Value")
+        head, tail = f"--{boundary}\r\nContent-Type: application/dicom\r\n\r\n", f"\r\n--{boundary}--\r\n"
+        content_type = f'multipart/related; type="application/dicom"; boundary={boundary}'
+        answer = self._reached(self._session.post("studies", head.encode() + content + tail.encode(), content_type))
         # 202 is a warning or a partial failure, and a proxy's login page is a 200 too: the receipt decides.
-        stored = receipt.get(_STORED, {}).get("Value") or (answer.status_code == 200 and _is_bare(answer))
-        if answer.status_code not in (200, 202) or failures or not stored:
-            reasons = [reason for item in failures or () for reason in item.get(_FAILURE_REASON, {}).get("Value", ())]
-            detail = "".join(f", reason 0x{reason:04X}" for reason in reasons if isinstance(reason, int))
-            raise DeliveryError(f"It did not confirm the object (HTTP {answer.status_code}{detail}).")
+        stored, failures = _receipt(answer)
+        if failures and answer.status in (200, 202, 409) and _ALREADY_STORED.issuperset(failures):
+            return
+        if not failures and ((stored and answer.status in (200, 202)) or (answer.status == 200 and not answer.body)):
+            return
+        reasons = "".join(f", reason 0x{reason:04X}" for reason in failures[:3] if reason is not None)
+        unclear = not (failures or answer.is_refusal)
+        raise DeliveryError(f"It did not confirm the object ({answer.summary}{reasons}).", may_have_arrived=unclear)
 
-    def probe(self) -> dict[Form, bool]:
-        self._request("GET", params={"StudyInstanceUID": "2.25.0", "limit": 1})
-        return dict.fromkeys(self._destination.forms, True)
+    def check(self) -> str:
+        answer = self._reached(self._session.get("studies", StudyInstanceUID="2.25.0", limit=1))
+        found = not answer.body or isinstance(answer.json(), list) or "application/dicom" in answer.content_type
+        if answer.status in (200, 204) and found:
+            return f"{self._session.root} answers a search. STOW-RS does not say which classes it takes"
+        if answer.status in (405, 501) or (answer.status in (400, 406) and "html" not in answer.content_type):
+            return f"{self._session.root} answers, but takes no search ({answer.summary}), so nothing more is known"
+        raise UnreachableError(f"{self._session.root} does not answer as DICOMweb ({answer.summary}). Check its url.")
 
     def close(self) -> None:
-        client, self._client = self._client, None
-        if client:
-            client.close()
+        self._session.close()
 
-    def _request(self, method: str, **request: Any) -> httpx.Response:
-        self._client = self._client or self._connect()
-        try:
-            answer = self._client.request(method, self._studies, **request)
-        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-            raise UnreachableError(f"Cannot connect to {self._studies}: {error}. Check its url and TLS.") from None
-        except httpx.HTTPError as error:
-            kind = DeliveryError if method == "POST" else UnreachableError
-            raise kind(f"It gave no answer ({type(error).__name__}).") from None
-        if answer.status_code in (401, 403):
-            raise UnreachableError(f"It answered HTTP {answer.status_code}. Check its username, password or token.")
-        if answer.status_code in (404, 502, 503) or answer.is_redirect:
-            raise UnreachableError(f"{self._studies} answered HTTP {answer.status_code}. Check its url.")
+    def _reached(self, answer: Answer) -> Answer:
+        if answer.status == 403:
+            raise UnreachableError("It answered HTTP 403. Check its username, password or token.")
+        if answer.status == 404:
+            raise UnreachableError(f"{self._session.root}/studies answered HTTP 404. Check its url.")
         return answer
 
-    def _connect(self) -> httpx.Client:
-        destination = self._destination
-        headers = {"Accept": "application/dicom+json"}
-        if destination.token:
-            headers["Authorization"] = f"Bearer {destination.token.get_secret_value()}"
-        password = destination.password.get_secret_value() if destination.password else ""
-        return httpx.Client(
-            headers=headers,
-            auth=(destination.username, password) if destination.username else None,
-            verify=self._tls,
-            timeout=destination.timeout_seconds,
-            trust_env=False,  # a proxy variable meant for other programs must not redirect patient data
-        )
 
-
-def _receipt(answer: httpx.Response) -> dict[str, Any]:
+def _receipt(answer: Answer) -> _Receipt:
+    """Some archives answer in XML whatever was asked for. What is neither is a receipt for nothing."""
     try:
-        receipt = answer.json()
-    except ValueError:
-        return {}
-    return receipt if isinstance(receipt, dict) else {}
+        model = answer.json() or _as_json_model(ElementTree.fromstring(answer.body))
+        (model,) = model if isinstance(model, list) else (model,)
+        failed = [item for tag in _FAILED for item in _values(model, tag)]
+        reasons = (next(map(int, _values(item, _FAILURE_REASON)), None) for item in failed)
+        return _Receipt(bool(_values(model, _STORED)), tuple(reasons))
+    except (ElementTree.ParseError, AttributeError, LookupError, TypeError, ValueError, RecursionError):
+        return _Receipt()
 
 
-def _is_bare(answer: httpx.Response) -> bool:
-    """Some archives answer with no receipt, or with one in DICOM XML whatever was asked for."""
-    return not answer.content or "dicom+xml" in answer.headers.get("Content-Type", "")
+def _values(model: Any, tag: str) -> list[Any]:
+    return list((model.get(tag) or model.get(tag.lower()) or {}).get("Value") or ())
+
+
+def _as_json_model(data_set: ElementTree.Element) -> dict[str, Any]:
+    """From the Native DICOM Model of PS3.19 A.1 to the JSON model of PS3.18 F.2."""
+    return {
+        attribute.get("tag", ""): {
+            "Value": [_as_json_model(item) for item in attribute.findall("{*}Item")]
+            + [value.text for value in attribute.findall("{*}Value")]
+        }
+        for attribute in data_set.findall("{*}DicomAttribute")
+    }

@@ -1,28 +1,14 @@
-"""What C-STORE and STOW-RS have in common."""
+"""What the four protocols have in common, and the choice among them."""
 
+from contextlib import closing
 from pathlib import Path
 from typing import Protocol
 
 from boneage.node.clinic.forms import Form
+from boneage.node.delivery.errors import ClassRefusedError, DeliveryError, UnreachableError
 from boneage.node.settings import Destination, Settings
 
-
-class DeliveryError(Exception):
-    """The destination did not confirm this object. The message holds no patient data, and `comment` may."""
-
-    def __init__(self, message: str, comment: str = "", *, may_have_arrived: bool = False) -> None:
-        super().__init__(message)
-        self.comment = comment
-        self.may_have_arrived = may_have_arrived
-        """The object left, and no clear answer came."""
-
-
-class UnreachableError(DeliveryError):
-    """No object would get through."""
-
-
-class ClassRefusedError(DeliveryError):
-    """No object of this form would."""
+__all__ = ["ClassRefusedError", "DeliveryError", "Transport", "UnreachableError", "check_destination", "transport_to"]
 
 
 class Transport(Protocol):
@@ -32,26 +18,37 @@ class Transport(Protocol):
     def send(self, content: bytes | Path) -> None:
         """Returns only if the destination has confirmed the object."""
 
-    def probe(self) -> dict[Form, bool]:
-        """Whether each of the destination's forms is taken, as far as it will say without being sent one."""
+    def check(self) -> str:
+        """Find out all that can be without sending an object, and say it in a line."""
 
     def close(self) -> None: ...
 
 
 def transport_to(settings: Settings, destination: Destination) -> Transport:
-    if destination.url:
+    # Each protocol's libraries are loaded only where it is used.
+    if destination.protocol == "dicomweb":
         from boneage.node.delivery.stow import StowTransport
 
         return StowTransport(destination)
+    if destination.protocol == "hl7":
+        from boneage.node.delivery.mllp import MllpTransport
+
+        return MllpTransport(destination)
+    if destination.protocol == "fhir":
+        from boneage.node.delivery.fhir import FhirTransport
+
+        return FhirTransport(destination)
     from boneage.node.delivery.dimse import DimseTransport
 
     return DimseTransport(settings.listener.ae_title, destination)
 
 
+def check_destination(settings: Settings, destination: Destination) -> str:
+    """What is known to work, in a line. Raises `DeliveryError`, with the remedy."""
+    with closing(transport_to(settings, destination)) as transport:
+        return transport.check()
+
+
 def probe(settings: Settings, destination: Destination) -> dict[Form, bool]:
-    """Echo the destination and ask which forms it takes. Raises `UnreachableError`, with the remedy."""
-    transport = transport_to(settings, destination)
-    try:
-        return transport.probe()
-    finally:
-        transport.close()
+    check_destination(settings, destination)
+    return dict.fromkeys(destination.forms, True)

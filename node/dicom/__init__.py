@@ -1,1 +1,1 @@
-"""Associations and TLS."""
+"""Connections, TLS and DICOM associations."""

@@ -1,103 +1,63 @@
-"""pynetdicom, tuned for both directions: no polling, and no waiting on Nagle.
+"""Application entities, and associations that the node asks for."""
 
-This reaches into pynetdicom 3.0's internals, so that version is pinned.
-"""
+from typing import Any, TypeVar, cast
 
-import queue
-import socket
-import threading
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, TypeVar
-
-from pynetdicom import AE, _config
+from pynetdicom import AE
 from pynetdicom.association import Association
+from pynetdicom.presentation import PresentationContext
 
-from boneage.node.dicom.pdu_socket import IDLE_SECONDS, BoundedSocket
+from boneage.node.dicom.connection import cause_of, connect, tune
+from boneage.node.dicom.internals import Link, Requestor, configure
+from boneage.node.errors import NodeError
+from boneage.node.settings import Destination
+
+__all__ = ["VERIFICATION", "AssociationError", "application_entity", "failure_of", "request_association", "tune"]
 
 VERIFICATION = "1.2.840.10008.1.1"
 MAX_PDU_BYTES = 1 << 20
 
-
 Entity = TypeVar("Entity", bound=AE)
 
 
+class AssociationError(NodeError):
+    """The peer cannot be reached, or does not accept. The message gives the cause and the remedy."""
+
+
 def application_entity(ae_title: str, timeout_seconds: float, kind: type[Entity]) -> Entity:
-    _config.LOG_HANDLER_LEVEL = "none"
-    _config.STORE_SEND_CHUNKED_DATASET = True  # a file goes as it is, without being decoded and encoded again
-    # Modalities do send UIDs of 70 characters. pynetdicom would abort on each try, and the image would never arrive.
-    _config.VALIDATORS["UI"] = lambda uid: (0 < len(uid) <= 256, "must have 1 to 256 characters")
+    configure()
     ae = kind(ae_title)
     ae.maximum_pdu_size = MAX_PDU_BYTES
     ae.connection_timeout = ae.acse_timeout = ae.dimse_timeout = ae.network_timeout = timeout_seconds
     return ae
 
 
-def tune(connection: socket.socket, timeout_seconds: float) -> None:
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    # A peer that goes silent in the middle of a PDU escapes all of pynetdicom's own timeouts.
-    connection.settimeout(timeout_seconds)
+def request_association(
+    calling_ae: str, peer: Destination, contexts: list[PresentationContext], **options: Any
+) -> Association:
+    """Raises `AssociationError` unless the peer accepts, be it none of the contexts."""
+    assert peer.port and peer.ae_title
+    where = f"{peer.host}:{peer.port}"
+    ae = application_entity(calling_ae, peer.timeout_seconds, Requestor)
+    ae.network_timeout = None  # the caller closes an idle association
+    try:
+        ae.connected = connect(peer)
+        address, ours = ae.connected.getpeername()[0], (ae.connected.getsockname()[0], 0)
+    except OSError as error:
+        remedy = "Check its host, port and TLS settings."
+        raise AssociationError(f"Cannot connect to {where}: {cause_of(error)}. {remedy}") from None
+    association = ae.associate(address, peer.port, contexts, peer.ae_title, MAX_PDU_BYTES, bind_address=ours, **options)
+    if association.is_established or association.rejected_contexts:
+        return association
+    failure = failure_of(association)
+    ae.connected.close()
+    if association.is_rejected and (answer := association.acceptor.primitive):
+        remedy = f"Check that its AE title is {peer.ae_title}, and that it knows ours, {calling_ae}."
+        busy = answer.result_source == 3  # PS3.8 table 9-21: congestion, or a limit
+        raise AssociationError(f"{where} rejected the association: {answer.reason_str}." + f" {remedy}" * (not busy))
+    raise AssociationError(f"{where} did not accept the association: {failure}. Check its port and TLS settings.")
 
 
-class _TellingQueue(queue.Queue[Any]):
-    def __init__(self, tell: Callable[[], object]) -> None:
-        super().__init__()
-        self._tell = tell
-
-    def put(self, item: Any, block: bool = True, timeout: float | None = None) -> None:
-        super().put(item, block, timeout)
-        self._tell()
-
-
-class _Checkpoint(threading.Event):
-    """The association's reactor passes this on each turn, so here it can rest until there is something to do."""
-
-    def __init__(self, has_work: Callable[[], bool]) -> None:
-        super().__init__()
-        self._has_work = has_work
-        self.stirred = threading.Event()
-        self.set()
-
-    def set(self) -> None:
-        super().set()
-        self.stirred.set()
-
-    def wait(self, timeout: float | None = None) -> bool:
-        self.stirred.clear()
-        if not self._has_work():
-            self.stirred.wait(IDLE_SECONDS)
-        while not self.is_set():  # a plain wait would end on a set() that the next request has already cleared
-            super().wait()
-        return True
-
-
-def wake_on_events(association: Association, wrapper: BoundedSocket) -> None:
-    """Call before its threads start. Polling costs each of its two threads up to 1 ms a message, and CPU when idle."""
-    dul, dimse = association.dul, association.dimse
-    wrapper.alarm, ringer = socket.socketpair()
-    ringer.setblocking(False)
-
-    def ring() -> None:
-        with suppress(OSError):
-            ringer.send(b".")
-
-    def run_and_close(run: Callable[[], None] = dul.run) -> None:
-        with wrapper.alarm, ringer:
-            run()
-
-    def read_pdu(read: Callable[[], None] = dul._read_pdu_data) -> None:
-        message = dimse.message
-        receiving = dul.state_machine.current_state == "Sta6" and dul.event_queue.empty()  # PS3.8 9.2: established
-        data_set = message.data_set if receiving and message and message.context_id is not None else None
-        try:
-            if data_set is None or wrapper.pour(data_set):
-                read()
-        except OSError:
-            dul.event_queue.put("Evt17")  # the transport connection is closed
-
-    checkpoint = _Checkpoint(lambda: association._kill or not (dimse.msg_queue.empty() and dul.to_user_queue.empty()))
-    association._reactor_checkpoint = checkpoint
-    dimse.msg_queue, dul.to_user_queue = _TellingQueue(checkpoint.stirred.set), _TellingQueue(checkpoint.stirred.set)
-    dul.to_provider_queue = _TellingQueue(ring)
-    dul.run, dul._read_pdu_data = run_and_close, read_pdu  # type: ignore[method-assign]
-    dul._run_loop_delay = 0
+def failure_of(association: Association) -> str:
+    """Why an association that has ended did so. It holds no patient data."""
+    association.dul.join(1)  # that thread tells this one of the end before it notes the cause
+    return cast(Link, association.dul.socket).failure or "it ended the association"

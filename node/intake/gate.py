@@ -3,14 +3,14 @@
 import ipaddress
 import logging
 import socket
+import socketserver
 import ssl
 import threading
 from typing import Any
 
 from pynetdicom.transport import ThreadedAssociationServer
 
-from boneage.node.dicom.associations import tune
-from boneage.node.runtime.logs import describe
+from boneage.node.dicom.connection import cause_of, tune
 from boneage.node.settings import AllowedSender, ListenerSettings
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,16 @@ class Gate(ThreadedAssociationServer):
         super().__init__(*args, **options)
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
-        return self._silent.acquire(blocking=False)
+        if not (has_room := self._silent.acquire(blocking=False)):
+            log.warning(
+                "Turned away %s: %d connections are open and silent", client_address[0], _MOST_SILENT_CONNECTIONS
+            )
+        return has_room
+
+    def shutdown(self) -> None:
+        """pynetdicom's own is for servers that it started itself."""
+        socketserver.BaseServer.shutdown(self)
+        self.server_close()
 
     def process_request_thread(self, request: Any, client_address: Any) -> None:
         try:
@@ -62,7 +71,7 @@ class Gate(ThreadedAssociationServer):
         try:
             return self._tls.wrap_socket(connection, server_side=True) if self._tls else connection
         except OSError as error:
-            log.warning("Turned away %s: TLS failed (%s)", address, describe(error))
+            log.warning("Turned away %s: TLS failed (%s)", address, cause_of(error))
             return None
 
     def handle_error(self, request: Any, client_address: Any) -> None:

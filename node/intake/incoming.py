@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable
 from io import BytesIO
-from typing import Any
+from typing import Any, cast
 
 from pydicom.filewriter import write_file_meta_info
 from pydicom.uid import UID
@@ -15,6 +15,7 @@ from pynetdicom.dimse_messages import DIMSEMessage
 from pynetdicom.dsutils import create_file_meta
 from pynetdicom.pdu_primitives import P_DATA
 
+from boneage.node.dicom.internals import Link
 from boneage.node.intake.admit import NotAdmittedError
 from boneage.node.ledger.spool import Draft
 from boneage.node.runtime.node import Node
@@ -76,7 +77,7 @@ class SpoolingProvider(DIMSEServiceProvider):
             self.arrivals.append(self.message.data_set)
         command = self.message.encoded_command_set
         if command.tell() > _LONGEST_COMMAND_BYTES or len(self.arrivals) > _MOST_UNANSWERED:
-            self.dul.event_queue.put("Evt19")  # PS3.8 9.2: an invalid PDU, which aborts the association
+            cast(Link, self.dul.socket).abort("it sent an endless command, or many without waiting for answers")
             return
         super().receive_primitive(primitive)
 

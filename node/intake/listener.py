@@ -16,9 +16,9 @@ from pynetdicom.presentation import PresentationContext
 from pynetdicom.service_class import ServiceClass, StorageServiceClass
 from pynetdicom.sop_class import uid_to_service_class
 
-from boneage.inference.reading.syntaxes import TRANSFER_SYNTAXES
-from boneage.node.dicom.associations import VERIFICATION, application_entity, wake_on_events
-from boneage.node.dicom.pdu_socket import BoundedSocket
+from boneage.inference.reading.syntaxes import SOP_CLASSES, TRANSFER_SYNTAXES
+from boneage.node.dicom.associations import VERIFICATION, application_entity
+from boneage.node.dicom.internals import Link
 from boneage.node.dicom.tls import listener_context
 from boneage.node.errors import NodeError
 from boneage.node.intake.admit import NotAdmittedError, admit_draft
@@ -72,6 +72,7 @@ class Listener:
         handlers: list[evt.EventHandlerType] = [
             (evt.EVT_CONN_OPEN, self._on_open),
             (evt.EVT_REQUESTED, self._on_request),
+            (evt.EVT_ACCEPTED, _log_refused_contexts),
             (evt.EVT_REJECTED, self._on_rejected),
             (evt.EVT_SOP_COMMON, _unknown_classes_as_storage),
             (evt.EVT_C_STORE, self._on_store),
@@ -87,7 +88,6 @@ class Listener:
                     settings=settings,
                     tls=tls,
                 )
-                self._ae._servers.append(gate)
                 return cast(Gate, gate)
             except OSError as error:
                 if error.errno != errno.EADDRINUSE or time.monotonic() > deadline:
@@ -111,10 +111,8 @@ class Listener:
 
     def _on_open(self, event: evt.Event) -> None:
         association = event.assoc
-        assert association.dul.socket is not None
-        association.dul.socket.__class__ = BoundedSocket
         provider = association.dimse = SpoolingProvider(association, self._node)
-        wake_on_events(association, cast(BoundedSocket, association.dul.socket))
+        link = Link.take_over(association, min(GREETING_SECONDS, self._settings.timeout_seconds))
         serve = association.run
 
         def serve_and_tidy() -> None:
@@ -122,6 +120,8 @@ class Listener:
                 serve()
             finally:  # pynetdicom has no event that fires for every kind of ending
                 provider.discard_all()
+                if link.failure and time.perf_counter() < self._stopped_at:
+                    log.warning("The association with %s failed: %s", _peer(association), link.failure)
 
         association.run = serve_and_tidy  # type: ignore[method-assign]
 
@@ -138,8 +138,7 @@ class Listener:
             association.acse.send_reject(0x01, 0x01, 0x03)  # PS3.8 table 9-21: calling AE title not recognised
             association.kill()
             return
-        if association.dul.socket and association.dul.socket.socket:
-            association.dul.socket.socket.settimeout(self._settings.timeout_seconds)
+        cast(Link, association.dul.socket).connection.timeout_seconds = self._settings.timeout_seconds
         # Offering every class to every caller would cost 64 ms of copying for each association.
         wanted = {context.abstract_syntax for context in request.presentation_context_definition_list}
         association.acceptor.supported_contexts = [context for uid in wanted if uid and (context := _context(uid))]
@@ -169,6 +168,27 @@ class Listener:
             log.error("Cannot store an image from %s: %s", calling_ae, describe(error), exc_info=unexpected)
             return _failure(OUT_OF_RESOURCES, "The node cannot store just now. Send it again later.")
         return SUCCESS
+
+
+def _peer(association: Association) -> str:
+    return f"{association.requestor.ae_title} at {association.requestor.address}".removeprefix(" at ")
+
+
+def _log_refused_contexts(event: evt.Event) -> None:
+    """Senders propose far more than they need, so this speaks only of a class that is left with no way in."""
+    association = event.assoc
+    taken = {context.abstract_syntax for context in association.accepted_contexts}
+    proposed = association.requestor.primitive.presentation_context_definition_list  # type: ignore[union-attr]
+    refused = [each for each in proposed if each.abstract_syntax not in taken]
+    refused = [each for each in refused if not taken or each.abstract_syntax in SOP_CLASSES]
+    for context in refused[:3]:
+        if _context(context.abstract_syntax or ""):
+            cause = (
+                f"only in {', '.join(repr(uid.name) for uid in context.transfer_syntax[:3])}, which cannot be decoded"
+            )
+        else:
+            cause = "but the node only stores and answers echoes"
+        log.warning("%s proposed %r %s", _peer(association), UID(context.abstract_syntax or "").name, cause)
 
 
 @lru_cache(maxsize=512)

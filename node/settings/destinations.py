@@ -80,6 +80,11 @@ class Destination(Section):
     receiving_facility: Line | None = Field(default=None, description="MSH-6, for hl7.")
     tls: ClientTls | None = Field(default=None, description="Connect by TLS, and verify the destination's certificate.")
 
+    @property
+    def address(self) -> str:
+        """Where it is, with no secret."""
+        return str(self.url or f"{self.ae_title or ''}@{self.host}:{self.port}".removeprefix("@"))
+
     @model_validator(mode="after")
     def _complete(self) -> Self:
         if self.url and "protocol" not in self.model_fields_set:
