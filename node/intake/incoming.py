@@ -1,7 +1,5 @@
 """Streams each C-STORE's data set into the spool as it arrives, so that memory does not grow with the image."""
 
-import errno
-import os
 import time
 from collections.abc import Callable
 from io import BytesIO
@@ -40,14 +38,13 @@ class Arrival(BytesIO):
         if self._failure is None:
             try:
                 if self._draft is None:
-                    if self._node.spool.free_bytes() < limits.min_free_mb << 20:
-                        raise OSError(errno.ENOSPC, f"{os.strerror(errno.ENOSPC)} (under listener.min_free_mb)")
+                    self._node.ensure_room()
                     self._draft = self._node.spool.begin()
                     self._draft.write(self._preamble())
                 if self._draft.size_bytes + len(fragment) > limits.max_image_mb << 20:
                     raise NotAdmittedError(f"The object is past the limit of {limits.max_image_mb} MB.")
                 self._draft.write(fragment)
-            except (OSError, NotAdmittedError) as error:
+            except Exception as error:  # the sender is told when it has finished
                 self._failure = error.with_traceback(None)
                 self.discard()
         return len(fragment)

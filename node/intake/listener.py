@@ -149,7 +149,8 @@ class Listener:
         return any(sender.ae_title == ae_title for sender in senders_at(association.requestor.address, self._settings))
 
     def _on_rejected(self, event: evt.Event) -> None:
-        log.warning("Told %s to retry: listener.max_associations is reached", event.assoc.requestor.address)
+        log.warning("Told %s to retry: listener.max_associations is reached", _peer(event.assoc))
+        self._node.admissions.turned_away("listener.max_associations is reached")
 
     def _on_store(self, event: evt.Event) -> Dataset | int:
         arrival = cast(Arrival, event.request.DataSet)  # type: ignore[union-attr]
@@ -166,7 +167,9 @@ class Listener:
         except Exception as error:
             unexpected = not isinstance(error, OUTAGES)
             log.error("Cannot store an image from %s: %s", calling_ae, describe(error), exc_info=unexpected)
+            self._node.admissions.turned_away(describe(error))
             return _failure(OUT_OF_RESOURCES, "The node cannot store just now. Send it again later.")
+        self._node.admissions.accepted()
         return SUCCESS
 
 
