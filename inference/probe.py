@@ -39,7 +39,7 @@ class _Row(NamedTuple):
 
 
 # Part of the bundle format: stored answers fit these rows alone. The first is the stored hand as it is.
-_ROWS = (
+_ROWS: tuple[_Row, ...] = (
     _Row(male=True),
     _Row(male=False),
     _Row(male=False, mirrored=True),

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from cuda.bindings import driver
+from cuda.pathfinder import DynamicLibNotFoundError
 
 from boneage.inference.engines.protocol import EngineError, Tensor
 
@@ -36,8 +37,8 @@ def is_present() -> bool:
     """Whether the machine has a GPU for us. One that is there but broken counts, so that its error is seen."""
     try:
         (status,) = driver.cuInit(0)
-    except RuntimeError:
-        return False
+    except RuntimeError as error:
+        return not isinstance(error, DynamicLibNotFoundError)  # a driver too old for the bindings fails otherwise
     return status not in (driver.CUresult.CUDA_ERROR_NO_DEVICE, driver.CUresult.CUDA_ERROR_STUB_LIBRARY)
 
 

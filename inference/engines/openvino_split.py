@@ -16,7 +16,7 @@ def split_after_convolutions(model: openvino.Model) -> tuple[openvino.Model, ope
 
     nodes, inputs = model.get_ordered_ops(), model.get_parameters()
     sources = {node.name: {value.get_node().name for value in node.input_values()} for node in nodes}
-    variable, past_softmax = {node.name for node in inputs}, set()
+    variable, past_softmax = {node.name for node in inputs}, set[str]()
     for node in nodes:
         if sources[node.name] & variable:
             variable.add(node.name)

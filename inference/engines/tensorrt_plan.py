@@ -17,7 +17,7 @@ from boneage.inference.engines.turing import without_fp32_matmul
 BATCH_SIZES = (1, MAX_BATCH)
 """An optimisation profile each. No other shape is run, so all are tuned for, compiled at the start and probed."""
 
-_RECIPE = f"fp16, batches {BATCH_SIZES}, revision 2"
+_RECIPE = f"fp16, batches {BATCH_SIZES}, revision 3"
 """Part of the cache key. It changes whenever the same graph would be built differently."""
 
 
@@ -47,8 +47,9 @@ def build_plan(trt: Any, graph: Path, targets: Sequence[str]) -> bytes:
     for size in BATCH_SIZES:
         profile = builder.create_optimization_profile()
         for tensor in map(network.get_input, range(network.num_inputs)):
-            shape = (size, *tuple(tensor.shape)[1:])
-            profile.set_shape(tensor.name, shape, shape, shape)
+            item = tuple(tensor.shape)[1:]
+            # A range, though one size is run: for a fixed shape, an SM75 plan holds 100 MB of zeros for each item.
+            profile.set_shape(tensor.name, (1, *item), (size, *item), (MAX_BATCH, *item))
         config.add_optimization_profile(profile)
     # TF32 keeps no more digits than FP16, and is on by default for the layers that were left in FP32.
     config.clear_flag(trt.BuilderFlag.TF32)

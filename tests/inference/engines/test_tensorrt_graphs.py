@@ -40,7 +40,7 @@ def test_export_builds_every_network_for_every_card_that_the_manual_names(rtx_wi
         assert card in targets
         for name in SHIPPED_GRAPHS:
             plan = tensorrt_plan.plan_cache(trt, bundle / name, tmp_path / "empty", targets).load(bytes)
-            assert len(plan) > (bundle / name).stat().st_size / 2
+            assert 0.5 < len(plan) / (bundle / name).stat().st_size < 30
     shutil.rmtree(bundle / BUNDLE_CACHE)
 
 
