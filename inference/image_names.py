@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 from boneage.inference.reading import find_images
@@ -15,9 +16,10 @@ def without_suffix(name: str) -> str:
 
 
 class Folder:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, files: Iterable[Path] | None = None) -> None:
+        """`files` are the images under `path`, for a caller that has listed them already."""
         self.path = path
-        self.files = list(find_images(path))
+        self.files = list(find_images(path) if files is None else files)
         self._exact = {file.relative_to(path).as_posix(): file for file in self.files}
         self._by_path: dict[str, list[Path]] = defaultdict(list)
         self._by_name: dict[str, list[Path]] = defaultdict(list)
