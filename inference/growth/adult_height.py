@@ -1,51 +1,96 @@
 """Adult height by Bayley and Pinneau, J Pediatr 1952;40(4):423-441."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from boneage.inference.growth.omission import Omission
-from boneage.inference.growth.published import published_rows
+from boneage.inference.growth.published import published_column
 from boneage.inference.radiograph import Sex
 
 FIGURE = "Adult height"
 CM_PER_INCH = 2.54
 PLAUSIBLE_HEIGHT_CM = (40, 230)
-# A prediction beyond these comes from a default, a typing error or another unit.
-_PLAUSIBLE_ADULT_CM = (110, 220)
+PLAUSIBLE_ADULT_CM = (110, 220)
+"""A prediction beyond these comes from a default, a typing error or another unit."""
+
+# The paper changes tables at a year ahead or behind, where they differ by up to 5 cm. They are blended around it.
+_CHANGE_MONTHS = 12
+_BLEND_MONTHS = (9, 15)
 
 
 @dataclass(frozen=True)
 class AdultHeight:
     cm: float
     error_cm: float | None
-    """Two SD of the method's error in the paper's healthy children. None at ages that it did not study."""
+    """Two SD of the method's error in the paper's healthy children."""
     from_height_cm: float
     table: str
-    """Average, accelerated or delayed."""
+    """The paper's choice: average, accelerated or delayed."""
+    range_cm: tuple[float, float] | None = None
+    """Joins `error_cm` with the bone age's interval, in whole centimetres. Results of release 0.1 have none."""
+    blended_with: str | None = None
+    """The neighbouring table, where it has a share in the figure."""
 
 
 def predict_adult_height(
-    sex: Sex, age_months: float, bone_age_months: float, height_cm: float
+    sex: Sex | str,
+    age_months: float,
+    bone_age_months: float,
+    height_cm: float,
+    interval_months: tuple[float, float] | None = None,
 ) -> AdultHeight | Omission:
+    """`interval_months` is the bone age's. A reader's age has none, and the method's error includes a reader's."""
+    sex = Sex(sex)
+    table, *others = _shares(sex, age_months, bone_age_months)
+    if not _has_row(sex, table, bone_age_months):
+        first, last = _rows(sex, table)[0][[0, -1]] / 12
+        reason = f"the Bayley-Pinneau {table} table covers bone ages from {first:g} to {last:g} years only"
+        return Omission(FIGURE, reason, "adult_height_outside_table")
+    adult_cm = height_cm / _fraction(sex, age_months, bone_age_months)
+    if not PLAUSIBLE_ADULT_CM[0] <= adult_cm <= PLAUSIBLE_ADULT_CM[1]:
+        reason = f"a height of {height_cm:g} cm is not plausible at this bone age"
+        return Omission(FIGURE, reason, "adult_height_implausible")
+    # The paper's children had bone ages near their own, so a late child has the error of a younger one.
+    errors = (published_column("bayley_pinneau_error_sd.csv", sex, column) for column in ("age_months", "sd_inches"))
+    error_cm = 2 * CM_PER_INCH * float(np.interp(bone_age_months, *errors))
+    # Where the tables meet the prediction turns back, so its extremes may lie inside the interval.
+    low, high = interval_months or (bone_age_months, bone_age_months)
+    turns = (age_months + sign * months for sign in (1, -1) for months in _BLEND_MONTHS)
+    ages = (low, high, bone_age_months, *(months for months in turns if low < months < high))
+    heights = [height_cm / _fraction(sex, age_months, months) for months in ages]
+    below, above = (math.hypot(error_cm, extreme - adult_cm) for extreme in (min(heights), max(heights)))
+    range_cm = float(math.floor(max(adult_cm - below, height_cm))), float(math.ceil(adult_cm + above))
+    return AdultHeight(round(adult_cm, 1), round(error_cm, 1), height_cm, table, range_cm, next(iter(others), None))
+
+
+def _shares(sex: Sex, age_months: float, bone_age_months: float) -> dict[str, float]:
+    """Each table's share in the prediction, the paper's own choice first."""
     lead = round(bone_age_months - age_months, 1)
-    table = "accelerated" if lead >= 12 else "delayed" if lead <= -12 else "average"
-    rows = [row for row in published_rows("bayley_pinneau.csv", sex) if row["maturity"] == table]
-    per_cent = _interpolate(rows, "bone_age_months", "percent_mature_height", bone_age_months)
-    if per_cent is None:
-        first, last = (int(row["bone_age_months"]) / 12 for row in (rows[0], rows[-1]))
-        return Omission(
-            FIGURE, f"the Bayley-Pinneau {table} table covers bone ages from {first:g} to {last:g} years only"
-        )
-    adult_cm = height_cm / (per_cent / 100)
-    if not _PLAUSIBLE_ADULT_CM[0] <= adult_cm <= _PLAUSIBLE_ADULT_CM[1]:
-        return Omission(FIGURE, f"a height of {height_cm:g} cm is not plausible at this bone age")
-    errors = list(published_rows("bayley_pinneau_error_sd.csv", sex))
-    sd_inches = _interpolate(errors, "age_months", "sd_inches", age_months)
-    error_cm = None if sd_inches is None else round(2 * sd_inches * CM_PER_INCH, 1)
-    return AdultHeight(round(adult_cm, 1), error_cm, height_cm, table)
+    outer = "accelerated" if lead > 0 else "delayed"
+    own, other = (outer, "average") if abs(lead) >= _CHANGE_MONTHS else ("average", outer)
+    start, end = _BLEND_MONTHS
+    if not (start < abs(lead) < end and all(_has_row(sex, table, bone_age_months) for table in (own, other))):
+        return {own: 1}
+    share = 0.5 + abs(abs(lead) - _CHANGE_MONTHS) / (end - start)
+    return {own: share, other: 1 - share}
 
 
-def _interpolate(rows: list[dict[str, str]], by: str, column: str, at: float) -> float | None:
-    xs, ys = ([float(row[key]) for row in rows] for key in (by, column))
-    return float(np.interp(at, xs, ys)) if xs[0] <= at <= xs[-1] else None
+def _fraction(sex: Sex, age_months: float, bone_age_months: float) -> float:
+    """The part of adult height that has been reached. Beyond a table's ends, its nearest row."""
+    shares = _shares(sex, age_months, bone_age_months).items()
+    return sum(share * float(np.interp(bone_age_months, *_rows(sex, table))) for table, share in shares) / 100
+
+
+def _has_row(sex: Sex, table: str, bone_age_months: float) -> bool:
+    ages, _ = _rows(sex, table)
+    return bool(ages[0] <= bone_age_months <= ages[-1])
+
+
+def _rows(sex: Sex, table: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    return (
+        published_column("bayley_pinneau.csv", sex, "bone_age_months", maturity=table),
+        published_column("bayley_pinneau.csv", sex, "percent_mature_height", maturity=table),
+    )

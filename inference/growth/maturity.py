@@ -6,50 +6,87 @@ from enum import StrEnum
 
 from boneage.inference.growth.omission import Omission
 from boneage.inference.growth.sd_table import SdCurve
+from boneage.inference.radiograph import Sex
 
 FIGURE = "SD score"
 LIMIT_SD = 2
+CLOSE_SD = 0.3
+"""A score this near a limit is said to be close to it."""
+IMPLAUSIBLE_SD = 6
+"""Beyond this, a wrong birth date, sex or patient is likelier than a disorder."""
+SCALE_END_MONTHS = {Sex.FEMALE: 192, Sex.MALE: 210}
+"""Where the model does not say. Past these ages the hand has all but stopped changing."""
 
 
 class Verdict(StrEnum):
     NORMAL = "normal"
-    BORDERLINE = "borderline"
     ADVANCED = "advanced"
     DELAYED = "delayed"
+    BORDERLINE = "borderline"
+    """Only in results that release 0.1 issued."""
+
+
+@dataclass(frozen=True)
+class BoneAge:
+    """An age with what is known of its limits. A reader's has only `months`."""
+
+    months: float
+    interval_months: tuple[float, float] | None = None
+    mature: bool = False
+    """`months` is a lower bound."""
+    at_or_below: bool = False
+    """`months` is an upper bound."""
+    below_validated_range: bool = False
+
+    @property
+    def span_months(self) -> tuple[float, float]:
+        low, high = self.interval_months or (self.months, self.months)
+        return (0 if self.at_or_below else low), (math.inf if self.mature else high)
 
 
 @dataclass(frozen=True)
 class Maturity:
-    sd_score: float
-    verdict: Verdict
+    sd_score: float | None
+    verdict: Verdict | None
+    """A hand that is plainly early or late has one even without a score."""
     sd_months: float
-    """The spread among healthy children, which has nothing to do with the model's uncertainty."""
+    """The SD of bone age among healthy children, which has nothing to do with the model's uncertainty."""
+    implausible: bool = False
+
+    @property
+    def close_to_limit(self) -> bool:
+        return self.sd_score is not None and round(abs(abs(self.sd_score) - LIMIT_SD), 2) <= CLOSE_SD
 
 
 def judge_maturity(
-    curve: SdCurve,
-    age_months: float,
-    bone_age_months: float,
-    interval_months: tuple[float, float] | None,
-    mature: bool = False,
-) -> Maturity | Omission:
-    """A reader's age has no interval. A mature skeleton's age is only a lower bound."""
-    sd = curve.at(age_months)
-    if sd is None:
-        first, last = curve.ages_months[0], curve.ages_months[-1]
-        return Omission(FIGURE, f"the SD table covers ages from {first:g} months to {last / 12:.3g} years only")
-    if mature and age_months > bone_age_months:
-        return Omission(FIGURE, "the skeleton is mature, and the patient is older than the end of the model's scale")
-    low, high = interval_months or (bone_age_months, bone_age_months)
-    if (high - low) / 2 > LIMIT_SD * sd:
-        return Omission(FIGURE, "at this age the model's uncertainty is wider than the normal range")
-    floor, ceiling = age_months - LIMIT_SD * sd, age_months + LIMIT_SD * sd
-    if mature:
-        high = math.inf
-    if low > ceiling:
-        verdict = Verdict.ADVANCED
-    elif high < floor:
-        verdict = Verdict.DELAYED
+    curve: SdCurve, age_months: float, bone_age: BoneAge, scale_end_months: float
+) -> tuple[Maturity | None, Omission | None]:
+    """The score and the verdict, and the reason if there is no score."""
+    sd = curve.nearest(age_months)
+    score = round((bone_age.months - age_months) / sd, 2)
+    if not (omission := _why_no_score(curve, age_months, bone_age, score)):
+        verdict = Verdict.ADVANCED if score > LIMIT_SD else Verdict.DELAYED if score < -LIMIT_SD else Verdict.NORMAL
+        return Maturity(score, verdict, round(sd, 2), abs(score) > IMPLAUSIBLE_SD), None
+    low, high = bone_age.span_months
+    if low > age_months + LIMIT_SD * sd and not bone_age.below_validated_range:
+        verdict, gap = Verdict.ADVANCED, low - age_months
+    elif high < min(age_months, scale_end_months) - LIMIT_SD * sd:
+        verdict, gap = Verdict.DELAYED, age_months - high
     else:
-        verdict = Verdict.NORMAL if floor <= low and high <= ceiling else Verdict.BORDERLINE
-    return Maturity(round((bone_age_months - age_months) / sd, 2), verdict, round(sd, 2))
+        return None, omission
+    return Maturity(None, verdict, round(sd, 2), gap > IMPLAUSIBLE_SD * sd), omission
+
+
+def _why_no_score(curve: SdCurve, age_months: float, bone_age: BoneAge, score: float) -> Omission | None:
+    if bone_age.mature and score < 0:
+        return Omission(FIGURE, "the skeleton is mature", "score_mature")
+    if (sd := curve.at(age_months)) is None:
+        first, last = curve.ages_months[0], curve.ages_months[-1]
+        reason = f"the SD table covers ages from {first:g} months to {last / 12:.3g} years only"
+        return Omission(FIGURE, reason, "score_outside_table")
+    if (bone_age.at_or_below and score >= -LIMIT_SD) or (bone_age.below_validated_range and score > LIMIT_SD):
+        return Omission(FIGURE, "the hand is too young for the model to tell", "score_infant")
+    low, high = bone_age.interval_months or (0, 0)
+    if (high - low) / 2 > LIMIT_SD * sd:
+        return Omission(FIGURE, "at this age the model's uncertainty exceeds the normal range", "score_uncertain")
+    return None

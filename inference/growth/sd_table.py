@@ -30,8 +30,11 @@ class SdCurve:
     sds_months: tuple[float, ...]
 
     def at(self, age_months: float) -> float | None:
-        if not self.ages_months[0] <= age_months <= self.ages_months[-1]:
-            return None
+        """The SD, or None outside the table."""
+        return self.nearest(age_months) if self.ages_months[0] <= age_months <= self.ages_months[-1] else None
+
+    def nearest(self, age_months: float) -> float:
+        """The SD, which outside the table is that of its nearest row."""
         return float(np.interp(age_months, self.ages_months, self.sds_months))
 
 
@@ -40,8 +43,9 @@ class SdTable:
     curves: Mapping[Sex, SdCurve]
 
     @classmethod
-    def read(cls, path: Path) -> "SdTable":
+    def read(cls, path: Path | str) -> "SdTable":
         """A site's own table. Each heading names its unit, since an SD of 1 could be a month or a year."""
+        path = Path(path)
         table = read_table(path, _COLUMNS, required=("sex", ("age_months", "age_years"), ("sd_months", "sd_years")))
         sds: dict[Sex, dict[float, float]] = {sex: {} for sex in Sex}
         for row in table.rows:

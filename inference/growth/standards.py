@@ -1,6 +1,7 @@
 """The plates of the Greulich-Pyle atlas."""
 
 from dataclasses import dataclass
+from functools import cache
 
 from boneage.inference.growth.published import published_rows
 from boneage.inference.radiograph import Sex
@@ -12,9 +13,13 @@ class Standard:
     months: int
 
 
-def nearest_standard(sex: Sex, bone_age_months: float) -> Standard:
+@cache
+def standards(sex: Sex | str) -> tuple[Standard, ...]:
+    """Youngest first."""
+    rows = published_rows("gp_plates.csv", sex)
+    return tuple(Standard(int(row["standard"]), int(row["bone_age_months"])) for row in rows)
+
+
+def nearest_standard(sex: Sex | str, bone_age_months: float) -> Standard:
     """Midway between two plates, the younger."""
-    plates = (
-        Standard(int(row["standard"]), int(row["bone_age_months"])) for row in published_rows("gp_plates.csv", sex)
-    )
-    return min(plates, key=lambda plate: abs(plate.months - bone_age_months))
+    return min(standards(sex), key=lambda plate: abs(plate.months - bone_age_months))

@@ -20,10 +20,11 @@ def months_between(first: date, last: date) -> float:
 def chronological_age(header: SourceHeader, birth_date: date | None) -> float | Omission:
     if birth_date and header.taken_on:
         if header.taken_on < birth_date:
-            return Omission(FIGURE, "the study date is before the birth date")
+            return Omission(FIGURE, "the study date is before the birth date", "age_before_birth")
         if (months := months_between(birth_date, header.taken_on)) > _OLDEST_MONTHS:
-            return Omission(FIGURE, "the birth date is not plausible")
+            return Omission(FIGURE, "the birth date is not plausible", "age_implausible")
         return months
     if header.stated_age_months is not None:
         return header.stated_age_months
-    return Omission(FIGURE, f"the image has no {'study' if birth_date else 'birth'} date")
+    missing = "study" if birth_date else "birth"
+    return Omission(FIGURE, f"no {missing} date is recorded", f"age_no_{missing}_date")

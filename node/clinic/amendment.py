@@ -8,7 +8,7 @@ from typing import Self
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 
 from boneage.inference.assessment import Scale
-from boneage.inference.growth.adult_height import PLAUSIBLE_HEIGHT_CM
+from boneage.inference.growth.adult_height import PLAUSIBLE_ADULT_CM, PLAUSIBLE_HEIGHT_CM
 from boneage.inference.radiograph import Sex
 
 OLDEST_MONTHS = 240
@@ -21,6 +21,16 @@ class AmendmentError(ValueError):
 def now() -> datetime:
     """Local time, as DICOM's dates and times are."""
     return datetime.now().astimezone()
+
+
+class EarlierAge(BaseModel):
+    """A bone age from before the node, as an old report gives it."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, extra="forbid", hide_input_in_errors=True)
+
+    taken_on: date
+    bone_age_months: float | None = Field(ge=0, le=OLDEST_MONTHS)
+    """None takes back the entry for that date."""
 
 
 class Amendment(BaseModel):
@@ -36,11 +46,14 @@ class Amendment(BaseModel):
     sex: Sex | None = None
     birth_date: date | None = None
     height_cm: float | None = Field(default=None, ge=PLAUSIBLE_HEIGHT_CM[0], le=PLAUSIBLE_HEIGHT_CM[1])
+    mother_height_cm: float | None = Field(default=None, ge=PLAUSIBLE_ADULT_CM[0], le=PLAUSIBLE_HEIGHT_CM[1])
+    father_height_cm: float | None = Field(default=None, ge=PLAUSIBLE_ADULT_CM[0], le=PLAUSIBLE_HEIGHT_CM[1])
+    earlier_age: EarlierAge | None = None
 
     @model_validator(mode="after")
     def _changes_something(self) -> Self:
-        if (self.bone_age_months, self.sex, self.birth_date, self.height_cm) == (None,) * 4:
-            raise ValueError("give a bone age, a sex, a birth date or a height")
+        if all(value is None for name, value in self if name not in ("reader", "at", "scale")):
+            raise ValueError("give a bone age, a sex, a birth date, a height or an earlier bone age")
         return self
 
 

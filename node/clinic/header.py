@@ -1,4 +1,4 @@
-"""What a report needs from its image's header, cleaned so that it can be stored and written as UTF-8."""
+"""What a report needs from its image's header, cleaned so that it can be stored."""
 
 import re
 from datetime import date
@@ -9,6 +9,7 @@ from pydicom import Dataset
 from pydicom.uid import SecondaryCaptureImageStorage, generate_uid
 
 from boneage.inference.reading import attributes
+from boneage.node.clinic.verbatim import TextReader, Verbatim, clean
 
 FILING_TEXTS = {
     "patient_name": "PatientName",
@@ -20,6 +21,13 @@ FILING_TEXTS = {
     "study_description": "StudyDescription",
     "study_uid": "StudyInstanceUID",
 }
+REQUEST_TEXTS = {
+    "placer_order_number": "PlacerOrderNumberImagingServiceRequest",
+    "filler_order_number": "FillerOrderNumberImagingServiceRequest",
+    "requested_procedure_id": "RequestedProcedureID",
+    "requested_procedure_description": "RequestedProcedureDescription",
+}
+CODE_PARTS = ("CodeValue", "CodingSchemeDesignator", "CodeMeaning")
 _IMAGE_TEXTS = {
     "series_uid": "SeriesInstanceUID",
     "sop_class_uid": "SOPClassUID",
@@ -57,6 +65,16 @@ class SourceHeader(BaseModel):
     study_uid: str
     study_date: date | None = None
     study_time: str = ""
+    utc_offset: str = ""
+    """The zone of the study's date and time, as +HHMM."""
+    placer_order_number: str = ""
+    filler_order_number: str = ""
+    requested_procedure_id: str = ""
+    requested_procedure_description: str = ""
+    requested_procedure_code: tuple[str, str, str] | None = None
+    """Value, scheme and meaning."""
+    verbatim: Verbatim | None = None
+    """Set where the name or an ID must go back as the bytes that came."""
     image_date: date | None = None
     exposed_at: str = ""
     """YYYYMMDDHHMMSS."""
@@ -70,7 +88,13 @@ class SourceHeader(BaseModel):
 
     @classmethod
     def from_dataset(cls, source: Dataset) -> Self:
-        texts = {field: _text(source, keyword) for field, keyword in (FILING_TEXTS | _IMAGE_TEXTS).items()}
+        reader = TextReader(source)
+        texts = {field: reader.text(source, keyword) for field, keyword in (FILING_TEXTS | _IMAGE_TEXTS).items()}
+        issuers = {name: item for name in _ISSUERS if (item := _issuer(reader, source, name))}
+        request = _request(reader, source, texts["accession_number"])
+        identifiers = [texts[field] for field in ("patient_id", "issuer", "accession_number", "study_id")]
+        identifiers += [text for item in issuers.values() for text in item.values()]
+        offset = _text(source, "TimezoneOffsetFromUTC")
         sex = attributes.patient_sex(source) or attributes.code(source, "PatientSex")
         side = (_text(source, "ImageLaterality") or _text(source, "Laterality")).upper()
         time = _text(source, "StudyTime").replace(":", "")
@@ -80,10 +104,13 @@ class SourceHeader(BaseModel):
         dates = (_date(source, keyword) for keyword in ("AcquisitionDate", "SeriesDate", "ContentDate"))
         return cls.model_validate(
             texts
+            | request
             | {
+                "verbatim": reader.verbatim(texts["patient_name"], identifiers),
+                "utc_offset": offset if re.fullmatch(r"[+-](0\d|1[0-4])[0-5]\d", offset) else "",
                 "sop_class_uid": texts["sop_class_uid"] or _text(file_meta, "MediaStorageSOPClassUID"),
                 "series_uid": texts["series_uid"] or generate_uid(prefix=None),
-                "issuers": {name: item for name in _ISSUERS if (item := _issuer(source, name))},
+                "issuers": issuers,
                 "sex": str(sex) if sex in ("F", "M", "O") else "",
                 "birth_date": _date(source, "PatientBirthDate"),
                 # Modalities write a zero age and a zero height where they know neither.
@@ -128,7 +155,7 @@ class SourceHeader(BaseModel):
 
 def _text(source: Dataset, keyword: str) -> str:
     parts = (str(value) for value in attributes.values(source, keyword) if not isinstance(value, bytes))
-    return re.sub(r"[\x00-\x1f\x7f\ud800-\udfff]", " ", "\\".join(parts)).strip(" ")
+    return clean("\\".join(parts))
 
 
 def _number(source: Dataset, keyword: str) -> float:
@@ -144,10 +171,24 @@ def _date(source: Dataset, keyword: str) -> date | None:
         return None
 
 
-def _issuer(source: Dataset, name: str) -> dict[str, str]:
+def _issuer(reader: TextReader, source: Dataset, name: str) -> dict[str, str]:
     if not (items := attributes.items(source, name)):
         return {}
-    return {keyword: text for keyword in _ISSUERS[name] if (text := _text(items[0], keyword))}
+    return {keyword: text for keyword in _ISSUERS[name] if (text := reader.text(items[0], keyword))}
+
+
+def _request(reader: TextReader, source: Dataset, accession_number: str) -> dict[str, object]:
+    """The order that has the study's accession number. Modalities also write its attributes outside the sequence."""
+    requests = attributes.items(source, "RequestAttributesSequence")
+    ours = [item for item in requests if reader.text(item, "AccessionNumber") in ("", accession_number)]
+    places = [*ours[:1], source]
+    request: dict[str, object] = {
+        field: next(filter(None, (reader.text(place, keyword) for place in places)), "")
+        for field, keyword in REQUEST_TEXTS.items()
+    }
+    items = (item for place in places for item in attributes.items(place, "RequestedProcedureCodeSequence"))
+    codes = (tuple(reader.text(item, keyword) for keyword in CODE_PARTS) for item in items)
+    return request | {"requested_procedure_code": next(filter(all, codes), None)}
 
 
 def _exposed_at(source: Dataset) -> str:

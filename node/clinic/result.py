@@ -9,21 +9,23 @@ from typing import Any, Self
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from pydicom.uid import generate_uid
 
-from boneage.inference.assessment import Assessment, Scale
-from boneage.inference.growth import adult_height, maturity
+from boneage.inference.assessment import Assessment, RegionAge, Scale
 from boneage.inference.growth.adult_height import AdultHeight
-from boneage.inference.growth.maturity import Maturity
+from boneage.inference.growth.maturity import SCALE_END_MONTHS, BoneAge, Maturity, Verdict, judge_maturity
 from boneage.inference.growth.omission import Omission
-from boneage.inference.growth.sd_table import SdCurve, SdTable, brush_table
-from boneage.inference.growth.standards import Standard, nearest_standard
+from boneage.inference.growth.sd_table import SdCurve, SdTable
+from boneage.inference.growth.standards import Standard, nearest_standard, standards
+from boneage.inference.growth.stature import Height, target_height
 from boneage.inference.radiograph import Sex
 from boneage.inference.refusal import Outcome, Reason, Refusal
 from boneage.inference.regions import Box, Regions
-from boneage.node.clinic.age import chronological_age, months_between
+from boneage.node.clinic import heights, trend
+from boneage.node.clinic.age import chronological_age
 from boneage.node.clinic.amendment import Amendment, AmendmentError, Facts, now
 from boneage.node.clinic.child import Patient
 from boneage.node.clinic.header import SourceHeader
-from boneage.node.clinic.trend import SHORTEST_SPAN_MONTHS, Earlier
+from boneage.node.clinic.options import ReportOptions
+from boneage.node.clinic.trend import Earlier
 
 __all__ = ["Amendment", "AmendmentError", "Predecessor", "Result"]
 
@@ -39,6 +41,8 @@ class Predecessor(BaseModel):
     issued_at: AwareDatetime
     bone_age_months: float | None
     mature: bool = False
+    at_or_below: bool = False
+    withdrawn: bool = False
 
 
 class Signature(BaseModel):
@@ -67,6 +71,11 @@ class Result(BaseModel):
     signature: Signature | None = None
     other_images_months: tuple[float, ...] = ()
     """The ages of the study's other images, where they differ from this one's by over a year."""
+    trial: bool = False
+    """Of a file that somebody tried in the console. It is no patient's report."""
+    template: str | None = None
+    """The site's dictation template as it was at issue, so that a later edit changes no report."""
+    gives_adult_height: bool = True
 
     sex: Sex | None = None
     birth_date: date | None = None
@@ -78,8 +87,14 @@ class Result(BaseModel):
     standard: Standard | None = None
     sd_curve: SdCurve | None = None
     maturity: Maturity | None = None
-    adult_height: AdultHeight | None = None
+    height: Height | None = None
+    """The height that was used, with its SD score."""
     height_entered: bool = False
+    height_unchanged_since: date | None = None
+    """An earlier study with the same height in its header."""
+    adult_height: AdultHeight | None = None
+    mother_height_cm: float | None = None
+    father_height_cm: float | None = None
     earlier: tuple[Earlier, ...] = ()
     """Oldest first."""
     omissions: tuple[Omission, ...] = ()
@@ -93,9 +108,11 @@ class Result(BaseModel):
         replaces: "Result | None" = None,
         amendments: Iterable[Amendment] = (),
         sd_table: SdTable | None = None,
+        options: ReportOptions | None = None,
+        trial: bool = False,
     ) -> Self:
         """`earlier` may hold any results that still stand: those of this child are picked from it."""
-        amendments = tuple(amendments)
+        amendments, options = tuple(amendments), options or ReportOptions()
         assessment = _rounded(finding) if isinstance(finding, Assessment) else None
         stated_sex = Sex(header.sex) if header.sex in ("F", "M") else None
         facts = Facts(stated_sex or (assessment.sex if assessment else None), header.birth_date).after(amendments)
@@ -105,6 +122,9 @@ class Result(BaseModel):
             refusal=finding if isinstance(finding, Refusal) else None,
             amendments=amendments,
             replaces=replaces._as_predecessor() if replaces and replaces._filed_with(header) else None,
+            trial=trial,
+            template=options.template,
+            gives_adult_height=options.adult_height,
             sex=facts.sex,
             birth_date=facts.birth_date,
             height_entered=facts.entered_height_cm is not None,
@@ -112,9 +132,12 @@ class Result(BaseModel):
         )
         if result.bone_age_months is None:
             return result
-        result = result._with(age_months=chronological_age(header, facts.birth_date))
-        result = result._compared(sd_table or brush_table(), facts.entered_height_cm or header.height_cm)
-        return result.with_history(earlier)
+        others = trend.other_studies(result, earlier)
+        parents = heights.parents_heights([*others, result])
+        result = result._with(age_months=chronological_age(header, facts.birth_date), **parents)
+        if result.sex and result.age_months is not None:
+            result = result._with(height=heights.usable_height(result, others))
+        return result._compared(sd_table or options.sd_table, options.verdict).with_history(others)
 
     def amended(
         self,
@@ -134,9 +157,9 @@ class Result(BaseModel):
         return replacement
 
     @classmethod
-    def withdrawal(cls, header: SourceHeader, why: str) -> Self:
+    def withdrawal(cls, header: SourceHeader, why: str, options: ReportOptions | None = None) -> Self:
         """A replacement with no figures. `why` is a sentence for the report."""
-        return cls.compose(header, Refusal(Outcome.REFUSED, Reason.WITHDRAWN, why))
+        return cls.compose(header, Refusal(Outcome.REFUSED, Reason.WITHDRAWN, why), options=options)
 
     def signed(self, signature: Signature) -> Self:
         """The same figures as a new report."""
@@ -146,13 +169,16 @@ class Result(BaseModel):
         """`predecessors` are the reports that destinations hold, oldest first."""
         last = predecessors[-1]._as_predecessor() if predecessors else None
         if last and self.withdrawn:
-            last = last.model_copy(update={"bone_age_months": None, "mature": False})
+            last = last.model_copy(update={"bone_age_months": None, "mature": False, "at_or_below": False})
         older = tuple(each.uid for each in predecessors[:-1])
         return self.model_copy(update={"replaces": last, "also_replaces": older})
 
     def with_history(self, results: Iterable["Result"]) -> Self:
         """With the child's earlier results as they stand now."""
-        return self.model_copy(update={"earlier": self._history(results)})
+        others = trend.other_studies(self, results)
+        return self._with(
+            earlier=trend.history(self, others), height_unchanged_since=heights.unchanged_since(self, others)
+        )
 
     @property
     def predecessor_uids(self) -> tuple[str, ...]:
@@ -160,7 +186,7 @@ class Result(BaseModel):
 
     @property
     def withdrawn(self) -> bool:
-        return bool(self.refusal and self.refusal.reason == "withdrawn")
+        return bool(self.refusal and self.refusal.reason is Reason.WITHDRAWN)
 
     @property
     def finding(self) -> Assessment | Refusal:
@@ -186,11 +212,74 @@ class Result(BaseModel):
         return bool(self.estimate and self.estimate.mature)
 
     @property
+    def at_or_below(self) -> bool:
+        return bool(self.estimate and self.estimate.at_or_below)
+
+    @property
+    def skeleton_mature(self) -> bool:
+        """By the model, or by a reader who gave the atlas's last standard."""
+        if self.read_by and self.sex and self.standard and self.bone_age_months is not None:
+            return self.bone_age_months >= standards(self.sex)[-1].months
+        return self.mature
+
+    @property
+    def region_ages(self) -> tuple[RegionAge, ...]:
+        return self.estimate.region_ages if self.estimate else ()
+
+    @property
+    def sd_score(self) -> float | None:
+        return self.maturity.sd_score if self.maturity else None
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self.maturity.verdict if self.maturity else None
+
+    @property
+    def implausible(self) -> bool:
+        """The bone age is so far from the child's age that the facts should be checked."""
+        return bool(self.maturity and self.maturity.implausible)
+
+    @property
+    def height_cm(self) -> float | None:
+        """The height that was used. Results of release 0.1 have it only in their prediction."""
+        return self.height.cm if self.height else self.adult_height.from_height_cm if self.adult_height else None
+
+    @property
+    def entered_height_cm(self) -> float | None:
+        return Facts(None, None).after(self.amendments).entered_height_cm
+
+    @property
+    def adult_height_cm(self) -> float | None:
+        return self.adult_height.cm if self.adult_height else None
+
+    @property
+    def adult_height_range_cm(self) -> tuple[float, float] | None:
+        return self.adult_height.range_cm if self.adult_height else None
+
+    @property
+    def target_height_cm(self) -> float | None:
+        if self.sex and self.mother_height_cm and self.father_height_cm:
+            return target_height(self.sex, self.mother_height_cm, self.father_height_cm)
+        return None
+
+    @property
+    def paced_from(self) -> Earlier | None:
+        """The latest earlier result that is old enough to give a pace."""
+        return next((then for then in reversed(self.earlier) if then.change_per_year is not None), None)
+
+    @property
+    def pace(self) -> float | None:
+        """The bone age gained since `paced_from`, divided by the time that has passed."""
+        return self.paced_from.change_per_year if self.paced_from else None
+
+    @property
     def difference_months(self) -> float | None:
         if self.bone_age_months is None or self.age_months is None:
             return None
-        if self.mature and self.age_months > self.bone_age_months:
-            return None  # An adult is not behind for having outlived the scale.
+        if self.skeleton_mature and self.age_months > self.bone_age_months:
+            return None  # An adult is not behind for having outlived the scale,
+        if self.at_or_below and self.age_months < self.bone_age_months:
+            return None  # nor a baby ahead for being younger than its start.
         return round(self.bone_age_months - self.age_months, 1)
 
     @property
@@ -203,7 +292,12 @@ class Result(BaseModel):
 
     def _as_predecessor(self) -> Predecessor:
         return Predecessor(
-            uid=self.uid, issued_at=self.issued_at, bone_age_months=self.bone_age_months, mature=self.mature
+            uid=self.uid,
+            issued_at=self.issued_at,
+            bone_age_months=self.bone_age_months,
+            mature=self.mature,
+            at_or_below=self.at_or_below,
+            withdrawn=self.withdrawn,
         )
 
     def _with(self, **figures: object) -> Self:
@@ -211,54 +305,27 @@ class Result(BaseModel):
         given = {name: figure for name, figure in figures.items() if not isinstance(figure, Omission)}
         return self.model_copy(update=given | {"omissions": self.omissions + omissions})
 
-    def _compared(self, sd_table: SdTable, height_cm: float | None) -> Self:
+    def _compared(self, sd_table: SdTable, with_verdict: bool) -> Self:
         """With the figures that rest on the Greulich-Pyle atlas."""
-        bone_age, age, sex = self.bone_age_months, self.age_months, self.sex
-        assert bone_age is not None
-        if self.scale is not Scale.GREULICH_PYLE or sex is None:
-            reason = f"the tables do not hold for {self.scale} ages" if sex else "the sex is unknown"
-            return self._with(standard=Omission("Atlas standard, SD score and adult height", reason))
-        result = self._with(standard=nearest_standard(sex, bone_age))
+        months, age, sex = self.bone_age_months, self.age_months, self.sex
+        assert months is not None
+        figures = "SD score" + " and adult height" * self.gives_adult_height
+        if sex is None:
+            return self._with(standard=Omission(f"Atlas standard, {figures}", "the sex is unknown", "no_sex"))
+        if self.scale is not Scale.GREULICH_PYLE:
+            reason = f"the tables do not hold for {self.scale} ages"
+            return self._with(standard=Omission(f"Atlas standard, {figures}", reason, "other_scale"))
+        result = self._with(standard=nearest_standard(sex, months))
         if age is None:
-            return result._with(maturity=Omission("SD score and adult height", "they need the chronological age"))
-        height: AdultHeight | Omission
-        if self.mature:
-            height = Omission(adult_height.FIGURE, "the skeleton is mature")
-        elif height_cm is None:
-            height = Omission(adult_height.FIGURE, "no height is recorded")
-        else:
-            height = adult_height.predict_adult_height(sex, age, bone_age, height_cm)
-        curve = sd_table.curves[sex]
-        judged = maturity.judge_maturity(curve, age, bone_age, self.interval_months, self.mature)
-        return result._with(sd_curve=curve, maturity=judged, adult_height=height)
-
-    def _history(self, results: Iterable["Result"]) -> tuple[Earlier, ...]:
-        today, bone_age = self.header.taken_on, self.bone_age_months
-        if today is None or bone_age is None or self.age_months is None:
-            return ()
-        by_study = {}
-        # A study counts once: by a reader's age if it has one, else by its latest.
-        for other in sorted(results, key=lambda each: (each.read_by is not None, each.issued_at)):
-            then = other.header.taken_on
-            if (
-                not self.patient.is_same_child(other.patient)
-                or other.scale != self.scale
-                or other.header.study_uid == self.header.study_uid
-            ):
-                continue
-            if then is None or then >= today or other.bone_age_months is None or other.age_months is None:
-                continue
-            span = months_between(then, today)
-            telling = span >= SHORTEST_SPAN_MONTHS and not self.mature and not other.mature
-            by_study[other.header.study_uid] = Earlier(
-                taken_on=then,
-                age_months=other.age_months,
-                bone_age_months=other.bone_age_months,
-                mature=other.mature,
-                model_id=other.estimate.model_id if other.estimate else None,
-                change_per_year=round((bone_age - other.bone_age_months) / span, 2) if telling else None,
-            )
-        return tuple(sorted(by_study.values(), key=lambda each: each.taken_on))
+            return result._with(maturity=Omission(figures, "there is no chronological age", "no_age"))
+        below_range = bool(self.estimate and self.estimate.below_validated_range)
+        bone_age = BoneAge(months, self.interval_months, result.skeleton_mature, self.at_or_below, below_range)
+        scale_end = getattr(self.assessment, "scale_end_months", None) or SCALE_END_MONTHS[sex]
+        maturity, no_score = judge_maturity(sd_table.curves[sex], age, bone_age, scale_end)
+        if maturity and not with_verdict:
+            maturity = replace(maturity, verdict=None)
+        result = result._with(maturity=no_score)._with(sd_curve=sd_table.curves[sex], maturity=maturity)
+        return result._with(adult_height=heights.prediction(result))
 
 
 def _bone_age(assessment: Assessment | None, facts: Facts) -> dict[str, Any]:
@@ -281,16 +348,25 @@ def _needs_the_image() -> AmendmentError:
 
 def _rounded(assessment: Assessment) -> Assessment:
     """Plain floats of a few digits: a Decimal String holds 16 characters, and never NaN."""
-    months, low, high = (round(float(each), 1) for each in (assessment.bone_age_months, *assessment.interval_months))
-    boxes = [Box(*(round(float(edge), 1) for edge in box)) for box in assessment.regions.boxes]
-    distribution = tuple(round(float(weight), 4) for weight in assessment.distribution)
-    if not math.isfinite(months + low + high + sum(map(sum, boxes)) + sum(distribution)):
+    months, low, high = map(_tenth, (assessment.bone_age_months, *assessment.interval_months))
+    boxes = [Box(*map(_tenth, box)) for box in assessment.regions.boxes]
+    region_ages = tuple(
+        replace(age, months=_tenth(age.months), outline=tuple((_tenth(x), _tenth(y)) for x, y in age.outline))
+        for age in assessment.region_ages
+    )
+    if not math.isfinite(months + low + high + sum(map(sum, boxes)) + sum(age.months for age in region_ages)):
         raise ValueError("The assessment holds a value that is not a number")
     return replace(
         assessment,
         bone_age_months=months,
         interval_months=(low, high),
         regions=Regions(*boxes),
-        distribution=distribution,
+        region_ages=region_ages,
+        other_hands_months=tuple(map(_tenth, assessment.other_hands_months)),
+        distribution=(),
         features=(),
     )
+
+
+def _tenth(value: float) -> float:
+    return round(float(value), 1)

@@ -1,55 +1,92 @@
-"""Building and encoding data sets with pydicom, without its per-value checks."""
+"""Building and encoding data sets with pydicom, without its per-value checks.
 
-from collections.abc import Mapping
-from io import BytesIO
+Values go in unchecked: a sloppy UID or ID must go back as it came, and pydicom's warnings quote patients. A report is
+encoded element by element, since making a `Dataset` for each of its hundred items takes several times as long.
+"""
 
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache
+
+from anyascii import anyascii
 from pydicom import DataElement, Dataset, config
-from pydicom.charset import default_encoding
-from pydicom.datadict import dictionary_VR, tag_for_keyword
+from pydicom.datadict import dictionary_VR
 from pydicom.dataelem import RawDataElement
+from pydicom.encaps import itemize_fragment
 from pydicom.filebase import DicomBytesIO
-from pydicom.filereader import read_dataset
-from pydicom.filewriter import write_dataset, write_sequence_item
-from pydicom.tag import BaseTag
+from pydicom.filewriter import write_data_element
+from pydicom.tag import BaseTag, Tag
 
-Encoded = Mapping[BaseTag, RawDataElement]
+Attributes = dict[str, object]
+"""Values by keyword. A sequence is a list of `Attributes`, or `Items`. Bytes are a value already encoded."""
+Encoded = Mapping[int, bytes]
+"""Whole elements in Explicit VR Little Endian, by tag."""
+TextEncoder = Callable[[str], bytes]
+
+utf8: TextEncoder = str.encode
 
 
 class Items(bytes):
-    """A sequence's items, already encoded in UTF-8."""
+    """A sequence's items, already encoded."""
 
 
-def dataset(constant: Encoded | None = None, /, **values: object) -> Dataset:
-    """Values go in unchecked: a sloppy UID or ID must go back as it came, and pydicom's warnings quote patients."""
-    elements: dict[BaseTag, DataElement | RawDataElement] = dict(constant or {})
+def transliterated(text: str) -> bytes:
+    """In ASCII, which reads the same under any character set."""
+    return anyascii(text).encode()
+
+
+def dataset(**values: object) -> Dataset:
+    built = Dataset()
     for keyword, value in values.items():
-        tag = BaseTag(tag_for_keyword(keyword) or 0)
-        if isinstance(value, Items):
-            elements[tag] = RawDataElement(tag, "SQ", len(value), value, 0, False, True)
-        else:
-            vr = "OB" if isinstance(value, bytes) else dictionary_VR(tag)
-            elements[tag] = DataElement(tag, vr, value, validation_mode=config.IGNORE)
-    built = Dataset(elements)
-    # pydicom copies encoded elements as they are only into the encoding that they came from.
-    built.set_original_encoding(False, True, ["UTF8"] if "SpecificCharacterSet" in values else default_encoding)
+        tag, vr = _described(keyword)
+        built.add(DataElement(tag, "OB" if isinstance(value, bytes) else vr, value, validation_mode=config.IGNORE))
     return built
 
 
 def encoded(constant: Dataset) -> Encoded:
     """ASCII elements encoded once, to go into any number of data sets."""
-    buffer = _buffer()
-    write_dataset(buffer, constant)
-    elements = read_dataset(BytesIO(buffer.getvalue()), is_implicit_VR=False, is_little_endian=True)
-    return {tag: element for tag, element in elements.items() if isinstance(element, RawDataElement)}
+    return {int(element.tag): _written(element) for element in constant}
 
 
-def sequence_item(item: Dataset) -> Items:
-    buffer = _buffer()
-    write_sequence_item(buffer, item, ["UTF8"])
-    return Items(buffer.getvalue())
+def encode(attributes: Attributes, text: TextEncoder, constant: Encoded | None = None) -> list[bytes]:
+    """The elements of a data set, in order. `attributes` take the place of any in `constant`."""
+    elements = dict(constant or {})
+    for keyword, value in attributes.items():
+        if isinstance(value, list):
+            value = Items(b"".join(item(each, text) for each in value))
+        if isinstance(value, bytes | memoryview):
+            element = _raw(keyword, value)
+        else:
+            element = _short(keyword, text(value) if isinstance(value, str) else value)
+        elements[int(_described(keyword)[0])] = element
+    return [elements[tag] for tag in sorted(elements)]
 
 
-def _buffer() -> DicomBytesIO:
+def item(attributes: Attributes, text: TextEncoder, constant: Encoded | None = None) -> Items:
+    return Items(itemize_fragment(b"".join(encode(attributes, text, constant))))
+
+
+@lru_cache(maxsize=256, typed=True)  # Half of a report's values are those of the last report.
+def _short(keyword: str, value: object) -> bytes:
+    if isinstance(value, bytes):
+        return _raw(keyword, value)
+    return _written(DataElement(*_described(keyword), value, validation_mode=config.IGNORE))
+
+
+def _raw(keyword: str, value: bytes | memoryview) -> bytes:
+    tag, vr = _described(keyword)
+    vr = "OB" if vr == "OB or OW" else vr
+    if len(value) % 2:  # PS3.5 6.2
+        value = bytes(value) + (b"\0" if vr in ("UI", "OB") else b" ")
+    return _written(RawDataElement(tag, vr, len(value), value, 0, False, True))  # type: ignore[arg-type]
+
+
+def _written(element: DataElement | RawDataElement) -> bytes:
     buffer = DicomBytesIO()
     buffer.is_implicit_VR, buffer.is_little_endian = False, True
-    return buffer
+    write_data_element(buffer, element)
+    return buffer.getvalue()
+
+
+@cache
+def _described(keyword: str) -> tuple[BaseTag, str]:
+    return Tag(keyword), dictionary_VR(keyword)

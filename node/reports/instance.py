@@ -1,25 +1,22 @@
 """What every form has in common as a DICOM object: its place in the study, its UIDs and its encoding."""
 
 import uuid
-from datetime import date
+from datetime import date, datetime
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
-from io import BytesIO
 
-from pydicom import Dataset, dcmwrite
-from pydicom.dataset import FileMetaDataset
-from pydicom.uid import ExplicitVRLittleEndian
+from pydicom.uid import PYDICOM_IMPLEMENTATION_UID, ExplicitVRLittleEndian
 
 from boneage.inference.reading.policy import MANUFACTURER
 from boneage.node.clinic.forms import Form
-from boneage.node.clinic.header import FILING_TEXTS, SourceHeader
+from boneage.node.clinic.header import CODE_PARTS, FILING_TEXTS, SourceHeader
 from boneage.node.clinic.result import Result
-from boneage.node.reports.elements import dataset
-
-Attributes = dict[str, object]
+from boneage.node.reports import elements, wording
+from boneage.node.reports.elements import Attributes, TextEncoder
 
 # High numbers sort the reports after the modality's own series.
 _SERIES_NUMBERS = {Form.SR: 9001, Form.ENHANCED_SR: 9002, Form.PICTURE: 9003, Form.PDF: 9004}
+_PREAMBLE = bytes(128) + b"DICM"
 
 
 def derived_uid(*parts: str) -> str:
@@ -44,35 +41,49 @@ def software_version() -> str:
         return "unknown"
 
 
-def sop_reference(class_uid: str, uid: str, **more: object) -> Dataset:
-    return dataset(ReferencedSOPClassUID=class_uid, ReferencedSOPInstanceUID=uid, **more)
+def code_item(code: tuple[str, str, str]) -> Attributes:
+    return dict(zip(CODE_PARTS, code, strict=True))
 
 
-def source_reference(header: SourceHeader) -> Dataset:
+def sop_reference(class_uid: str, uid: str) -> Attributes:
+    return {"ReferencedSOPClassUID": class_uid, "ReferencedSOPInstanceUID": uid}
+
+
+def source_reference(header: SourceHeader) -> Attributes:
     return sop_reference(header.sop_class_uid, header.sop_instance_uid)
 
 
-def study_reference(study_uid: str, series: str, instance: Dataset) -> Dataset:
+def study_reference(study_uid: str, series: str, instance: Attributes) -> Attributes:
     """PS3.3 table C.17-3, the hierarchical reference."""
-    in_series = dataset(SeriesInstanceUID=series, ReferencedSOPSequence=[instance])
-    return dataset(StudyInstanceUID=study_uid, ReferencedSeriesSequence=[in_series])
+    in_series = {"SeriesInstanceUID": series, "ReferencedSOPSequence": [instance]}
+    return {"StudyInstanceUID": study_uid, "ReferencedSeriesSequence": [in_series]}
 
 
 def predecessor_documents(result: Result, form: Form) -> Attributes:
-    if result.replaces is None:
-        return {}
     references = [
         study_reference(
             result.header.study_uid, series_uid(uid, form), sop_reference(form.sop_class_uid, instance_uid(uid, form))
         )
         for uid in result.predecessor_uids
     ]
-    return {"PredecessorDocumentsSequence": references}
+    return {"PredecessorDocumentsSequence": references} if references else {}
+
+
+def verification_flag(result: Result) -> str:
+    return "VERIFIED" if result.signature else "UNVERIFIED"
 
 
 def title(result: Result) -> str:
+    """At most 64 characters, as the series description by which a reader picks the latest report."""
+    when = wording.moment(result.issued_at)
+    if result.withdrawn:
+        return f"Bone age withdrawn ({when})"
     name = "Bone age" if result.bone_age_months is not None else "Bone age not assessed"
-    return f"{name} (replacement {result.issued_at:%Y-%m-%d %H:%M})" if result.replaces else name
+    if result.trial:
+        return f"Trial: {name.lower()}"
+    if result.signature:
+        return f"{name} (signed {when})"
+    return f"{name} (replacement {when})" if result.replaces else name
 
 
 def filing(header: SourceHeader) -> Attributes:
@@ -81,10 +92,11 @@ def filing(header: SourceHeader) -> Attributes:
     texts = {
         key: text for field, key in FILING_TEXTS.items() if (text := getattr(header, field)) or field not in optional
     }
+    character_set = header.verbatim.character_set if header.verbatim else "ISO_IR 192"
     return {
         **texts,
-        **{name: [dataset(**values)] for name, values in header.issuers.items()},
-        "SpecificCharacterSet": "ISO_IR 192",
+        **{name: [values] for name, values in header.issuers.items()},
+        **({"SpecificCharacterSet": character_set} if character_set else {}),
         "PatientSex": header.sex,
         "PatientBirthDate": _as_da(header.birth_date),
         "StudyDate": _as_da(header.study_date),
@@ -96,9 +108,21 @@ def _as_da(day: date | None) -> str:
     return day.isoformat().replace("-", "") if day else ""
 
 
+def as_dt(moment: datetime) -> str:
+    """A DT names its own zone, unlike a date and a time."""
+    return f"{moment:%Y%m%d%H%M%S.%f%z}"[:26]
+
+
 def common_attributes(result: Result, form: Form) -> Attributes:
-    day, time = f"{result.issued_at:%Y%m%d}", f"{result.issued_at:%H%M%S.%f}"
-    return filing(result.header) | {
+    issued_at, zone = result.issued_at, {}
+    # The attribute covers the study's time too, so it is given only where the image has said which zone that is in.
+    if offset := result.header.utc_offset:
+        issued_at = issued_at.astimezone(datetime.strptime(offset, "%z").tzinfo)
+        zone = {"TimezoneOffsetFromUTC": offset}
+    day, time = f"{issued_at:%Y%m%d}", f"{issued_at:%H%M%S.%f}"
+    return {
+        **filing(result.header),
+        **zone,
         "SOPClassUID": form.sop_class_uid,
         "SOPInstanceUID": instance_uid(result.uid, form),
         "InstanceNumber": 1,
@@ -115,10 +139,23 @@ def common_attributes(result: Result, form: Form) -> Attributes:
     }
 
 
+def own_text(header: SourceHeader) -> TextEncoder:
+    """How the report's own words are written. Under the image's declaration, only ASCII is sure to read rightly."""
+    return elements.transliterated if header.verbatim else elements.utf8
+
+
 def encode(result: Result, form: Form, attributes: Attributes) -> bytes:
-    document = dataset(**common_attributes(result, form) | attributes)
-    document.file_meta = FileMetaDataset()
-    document.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
-    file = BytesIO()
-    dcmwrite(file, document, enforce_file_format=True)
-    return file.getvalue()
+    """As a DICOM file, PS3.10 7.1."""
+    verbatim, own = result.header.verbatim, own_text(result.header)
+    text: TextEncoder = (lambda value: verbatim.bytes_of(value) or own(value)) if verbatim else own
+    common = common_attributes(result, form)
+    meta: Attributes = {
+        "FileMetaInformationVersion": b"\0\1",
+        "MediaStorageSOPClassUID": common["SOPClassUID"],
+        "MediaStorageSOPInstanceUID": common["SOPInstanceUID"],
+        "TransferSyntaxUID": ExplicitVRLittleEndian,
+        "ImplementationClassUID": PYDICOM_IMPLEMENTATION_UID,
+    }
+    group = elements.encode(meta, own)
+    length = elements.encode({"FileMetaInformationGroupLength": sum(map(len, group))}, own)
+    return b"".join([_PREAMBLE, *length, *group, *elements.encode(common | attributes, text)])

@@ -1,5 +1,6 @@
 """The report as a page to print. Unlike the picture it names the patient, since paper has no header."""
 
+from collections.abc import Sequence
 from io import BytesIO
 
 from PIL import Image as Pillow
@@ -12,6 +13,7 @@ from reportlab.platypus import Flowable, HRFlowable, Image, KeepInFrame, Paragra
 
 from boneage.inference.radiograph import Radiograph
 from boneage.inference.reading.policy import MANUFACTURER
+from boneage.inference.references import ReferenceHand
 from boneage.inference.regions import Box
 from boneage.node.clinic.result import Result
 from boneage.node.reports import instance, wording
@@ -29,7 +31,7 @@ _LONGEST_IDENTIFIER = 200
 _FLUSH = [("VALIGN", (0, 0), (-1, -1), "TOP"), ("LEFTPADDING", (0, 0), (-1, -1), 0)]
 
 
-def write(result: Result, radiograph: Radiograph | None) -> bytes:
+def write(result: Result, radiograph: Radiograph | None, references: Sequence[ReferenceHand] = ()) -> bytes:
     file = BytesIO()
     with FONTS_IN_USE:
         register_fonts()

@@ -1,9 +1,12 @@
 """The report as one picture. No patient's name or ID is drawn on it."""
 
+from collections.abc import Sequence
+
 from PIL import Image
 
 from boneage.inference.growth.maturity import Verdict
 from boneage.inference.radiograph import Radiograph
+from boneage.inference.references import ReferenceHand
 from boneage.inference.regions import Box
 from boneage.node.clinic.result import Result
 from boneage.node.reports import wording
@@ -18,11 +21,11 @@ _NOTE_SIZE, _NOTE_LEADING = 14, 20
 _EARLIER_LISTED = 4
 
 
-def draw(result: Result, radiograph: Radiograph | None) -> Image.Image:
-    return Image.fromarray(paint(result, radiograph).pixels)
+def draw(result: Result, radiograph: Radiograph | None, references: Sequence[ReferenceHand] = ()) -> Image.Image:
+    return Image.fromarray(paint(result, radiograph, references).pixels)
 
 
-def paint(result: Result, radiograph: Radiograph | None) -> Canvas:
+def paint(result: Result, radiograph: Radiograph | None, references: Sequence[ReferenceHand] = ()) -> Canvas:
     """The picture grows with its notes, so that none is cut off."""
     notes = _note_lines(result)
     canvas = Canvas(_WIDTH, _HAND[1] + 24 + _NOTE_LEADING * len(notes), DARK)
@@ -64,7 +67,7 @@ def _draw_headline(canvas: Canvas, result: Result) -> None:
         canvas.text(f"Model {result.estimate.model_id}", _RIGHT, 122, 13, DARK.muted, "right")
     else:
         canvas.text(f"Read by {result.read_by}", _LEFT, 122, 18, DARK.accent)
-    if maturity := result.maturity:
+    if (maturity := result.maturity) and maturity.verdict:
         verdict = maturity.verdict.capitalize()
         normal = maturity.verdict is Verdict.NORMAL
         canvas.block(

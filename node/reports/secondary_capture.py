@@ -1,20 +1,24 @@
 """The picture as a Secondary Capture, for the many viewers that show no SR."""
 
+from collections.abc import Sequence
+
 from boneage.inference.radiograph import Radiograph
+from boneage.inference.references import ReferenceHand
 from boneage.node.clinic.forms import Form
 from boneage.node.clinic.result import Result
 from boneage.node.reports import instance
-from boneage.node.reports.elements import dataset
+from boneage.node.reports.elements import Attributes
 from boneage.node.reports.picture import paint
+from boneage.node.reports.sr import codes
 
 
-def secondary_capture(result: Result, radiograph: Radiograph | None) -> instance.Attributes:
-    pixels = paint(result, radiograph).pixels
+def secondary_capture(result: Result, radiograph: Radiograph | None, references: Sequence[ReferenceHand]) -> Attributes:
+    pixels = paint(result, radiograph, references).pixels
     # BurnedInAnnotation is left out: we draw no name, but cannot vouch for the radiograph's own pixels.
-    attributes: instance.Attributes = {
+    attributes: Attributes = {
         "Modality": "OT",
         "ConversionType": "WSD",
-        "ImageType": ["DERIVED", "SECONDARY"],
+        "ImageType": "DERIVED\\SECONDARY",
         "Laterality": result.header.laterality,
         "PatientOrientation": "",
         "SourceImageSequence": [instance.source_reference(result.header)],
@@ -27,12 +31,12 @@ def secondary_capture(result: Result, radiograph: Radiograph | None) -> instance
         "BitsStored": 8,
         "HighBit": 7,
         "PixelRepresentation": 0,
-        "PixelData": pixels.tobytes(),
+        "PixelData": pixels.reshape(-1).data,
     }
     if result.replaces:
-        purpose = dataset(CodeValue="121360", CodingSchemeDesignator="DCM", CodeMeaning="Replaced report")
+        purpose = instance.code_item(codes.REPLACED_REPORT)
         replaced = instance.instance_uid(result.replaces.uid, Form.PICTURE)
         attributes["ReferencedImageSequence"] = [
-            instance.sop_reference(Form.PICTURE.sop_class_uid, replaced, PurposeOfReferenceCodeSequence=[purpose])
+            instance.sop_reference(Form.PICTURE.sop_class_uid, replaced) | {"PurposeOfReferenceCodeSequence": [purpose]}
         ]
     return attributes

@@ -11,10 +11,10 @@ from boneage.node.settings.network import (
     ServerTls,
     is_loopback,
 )
+from boneage.node.settings.reports import ReportSettings
 from boneage.node.settings.sections import (
     BrokerSettings,
     LedgerSettings,
-    ReportSettings,
     RetentionSettings,
     SenderSettings,
     Settings,

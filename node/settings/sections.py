@@ -9,7 +9,8 @@ from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSett
 from boneage.node.settings.console import ConsoleSettings
 from boneage.node.settings.destinations import Destination
 from boneage.node.settings.environment import ENV_PREFIX, overridden
-from boneage.node.settings.network import ListenerSettings
+from boneage.node.settings.network import ConsoleSettings, ListenerSettings
+from boneage.node.settings.reports import ReportSettings
 from boneage.node.settings.values import AnyCase, Phrase, Section, ServerUrl, SitePath
 
 
@@ -43,17 +44,6 @@ class TriageSettings(Section):
     )
     assess_injuries: bool = Field(
         default=False, description="Also assess hands whose header names an injury or an infection, and not bone age."
-    )
-
-
-class ReportSettings(Section):
-    sd_table: SitePath | None = Field(
-        default=None, description="The site's own SD table, in place of the Brush Foundation's."
-    )
-    refusal_delay_seconds: float = Field(
-        default=15,
-        ge=0,
-        description="A refusal waits this long, and is dropped if another image of the study gets an age.",
     )
 
 

@@ -9,7 +9,7 @@ from pydicom import Dataset
 from pydicom.valuerep import PersonName
 
 from boneage.inference.radiograph import Sex
-from boneage.node.clinic.forms import DEFAULT_FORMS, Form
+from boneage.node.clinic.forms import DEFAULT_FORMS, DICOM_FORMS, Form
 from boneage.node.clinic.header import SourceHeader
 from boneage.node.clinic.result import Result
 from boneage.node.reports.forms import render
@@ -35,7 +35,7 @@ NAMES = [
 ]
 
 
-@pytest.mark.parametrize("form", Form)
+@pytest.mark.parametrize("form", DICOM_FORMS)
 @pytest.mark.parametrize("case", VARIED)
 def test_dciodvfy_finds_no_error(case, form, validator_errors):
     assert validator_errors(render(VARIED[case], form, radiograph())) == []
@@ -60,11 +60,11 @@ def test_old_spellings_keep_their_meaning():
 def test_a_name_reads_back_unchanged_after_storage(character_set, encodings, name, validator_errors):
     composed = result(SpecificCharacterSet=character_set, PatientName=PersonName(name).encode(encodings))
     stored = Result.model_validate_json(composed.model_dump_json())
-    assert [str(written(stored, form).PatientName) for form in Form] == [name] * len(Form)
+    assert [str(written(stored, form).PatientName) for form in DICOM_FORMS] == [name] * len(DICOM_FORMS)
     assert validator_errors(render(stored, Form.SR)) == []
 
 
-@pytest.mark.parametrize("form", Form)
+@pytest.mark.parametrize("form", DICOM_FORMS)
 def test_whatever_a_pacs_files_by_is_copied(form):
     authority, placer = Dataset(), Dataset()
     authority.UniversalEntityID, authority.UniversalEntityIDType = "1.2.3", "ISO"
@@ -91,7 +91,7 @@ def test_orthanc_shows_one_study(patient_id, orthanc):
     study = orthanc.store(image)["ParentStudy"]
     (sent,) = orthanc.instances(SOPInstanceUID=image.SOPInstanceUID)
     composed = Result.compose(SourceHeader.from_dataset(sent), assessment(sex=Sex.FEMALE))
-    assert {orthanc.store(written(composed, form))["ParentStudy"] for form in Form} == {study}
+    assert {orthanc.store(written(composed, form))["ParentStudy"] for form in DICOM_FORMS} == {study}
 
 
 def test_a_readers_sex_and_birth_date_do_not_rewrite_the_patient_in_the_pacs():

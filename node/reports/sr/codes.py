@@ -2,80 +2,105 @@
 
 from typing import NamedTuple
 
+from pydicom.sr import coding
+from pydicom.sr.codedict import codes
+
 from boneage.inference.assessment import Scale
 from boneage.inference.growth.maturity import Verdict
 from boneage.inference.radiograph import Sex
+from boneage.inference.regions import Region
 
 PRIVATE_SCHEME = "99BONEAGE"
 
 
 class Code(NamedTuple):
+    """A plain tuple, since a report's items are looked up by their codes, and pydicom's hash slowly."""
+
     value: str
     scheme: str
     meaning: str
 
 
-REPORT = Code("126000", "DCM", "Imaging Measurement Report")
-LANGUAGE = Code("121049", "DCM", "Language of Content Item and Descendants")
+def _standard(code: coding.Code) -> Code:
+    return Code(code.value, code.scheme_designator, code.meaning)
+
+
+def _private(value: str, meaning: str) -> Code:
+    return Code(value, PRIVATE_SCHEME, meaning)
+
+
+REPORT = _standard(codes.DCM.ImagingMeasurementReport)
+LANGUAGE = _standard(codes.DCM.LanguageOfContentItemAndDescendants)
+OBSERVER_TYPE = _standard(codes.DCM.ObserverType)
+DEVICE = _standard(codes.DCM.Device)
+DEVICE_UID = _standard(codes.DCM.DeviceObserverUID)
+DEVICE_NAME = _standard(codes.DCM.DeviceObserverName)
+PERSON = _standard(codes.DCM.Person)
+PERSON_NAME = _standard(codes.DCM.PersonObserverName)
+SUBJECT_CLASS = _standard(codes.DCM.SubjectClass)
+PATIENT = _standard(codes.DCM.Patient)
+SUBJECT_SEX = _standard(codes.DCM.SubjectSex)
+SUBJECT_AGE = _standard(codes.DCM.SubjectAge)
+PROCEDURE = _standard(codes.DCM.ProcedureReported)
+IMAGE_LIBRARY = _standard(codes.DCM.ImageLibrary)
+IMAGE_LIBRARY_GROUP = _standard(codes.DCM.ImageLibraryGroup)
+SOURCE = _standard(codes.DCM.SourceOfMeasurement)
+MEASUREMENTS = _standard(codes.DCM.ImagingMeasurements)
+GROUP = _standard(codes.DCM.MeasurementGroup)
+TRACKING_ID = _standard(codes.DCM.TrackingIdentifier)
+TRACKING_UID = _standard(codes.DCM.TrackingUniqueIdentifier)
+FINDING_SITE = _standard(codes.SCT.FindingSite)
+IMAGE_REGION = _standard(codes.DCM.ImageRegion)
+IMPRESSION = _standard(codes.DCM.Impression)
+COMMENT = _standard(codes.DCM.Comment)
+METHOD = _standard(codes.SCT.MeasurementMethod)
+ALGORITHM_NAME = _standard(codes.DCM.AlgorithmName)
+ALGORITHM_VERSION = _standard(codes.DCM.AlgorithmVersion)
+UP_TO_UPPER_BOUND = _standard(codes.SCT.RangeOfUpperMeasurementUncertainty)
+DOWN_TO_LOWER_BOUND = _standard(codes.SCT.RangeOfLowerMeasurementUncertainty)
+UNCERTAINTY = _standard(codes.SCT.RangeOfMeasurementUncertainty)
+SD_SCORE = _standard(codes.DCM.ZScoreOfMeasurement)
+CENTILE = _standard(codes.DCM.PercentileRankingOfMeasurement)
+NORMALITY = _standard(codes.DCM.Normality)
+POPULATION_SD = _standard(codes.DCM.StandardDeviationOfPopulation)
+REFERENCE_AUTHORITY = _standard(codes.DCM.ReferenceAuthority)
+REPLACED_REPORT = _standard(codes.DCM.ReplacedReport)
+MONTH = _standard(codes.UCUM.Month)
+CM = _standard(codes.UCUM.Centimeter)
+PER_CENT = _standard(codes.UCUM.Percent)
+NO_UNITS = _standard(codes.UCUM.NoUnits)
+HAND = _standard(codes.SCT.Hand)
+SITES = {
+    Region.RADIUS_ULNA: _standard(codes.SCT.RadiusAndUlna),
+    Region.CARPALS: _standard(codes.SCT.Carpus),
+    Region.FINGERS: _standard(codes.SCT.Finger),
+}
+SEXES = {Sex.FEMALE: _standard(codes.DCM.Female), Sex.MALE: _standard(codes.DCM.Male)}
+VERDICTS = {
+    Verdict.NORMAL: _standard(codes.SCT.Normal),
+    Verdict.BORDERLINE: _standard(codes.SCT.NormalityUndetermined),
+    Verdict.ADVANCED: _standard(codes.SCT.AbnormallyHigh),
+    Verdict.DELAYED: _standard(codes.SCT.AbnormallyLow),
+}
+
+# Standard codes that pydicom's dictionary lacks.
 ENGLISH = Code("en", "RFC5646", "English")
-OBSERVER_TYPE = Code("121005", "DCM", "Observer Type")
-DEVICE = Code("121007", "DCM", "Device")
-DEVICE_UID = Code("121012", "DCM", "Device Observer UID")
-DEVICE_NAME = Code("121013", "DCM", "Device Observer Name")
-PERSON = Code("121006", "DCM", "Person")
-PERSON_NAME = Code("121008", "DCM", "Person Observer Name")
-SUBJECT_CLASS = Code("121024", "DCM", "Subject Class")
-PATIENT = Code("121025", "DCM", "Patient")
-SUBJECT_SEX = Code("121032", "DCM", "Subject Sex")
-SUBJECT_AGE = Code("121033", "DCM", "Subject Age")
-PROCEDURE = Code("121058", "DCM", "Procedure reported")
-BONE_AGE_VIEWS = Code("24724-7", "LN", "XR Wrist and Hand Bone age Views")
-IMAGE_LIBRARY = Code("111028", "DCM", "Image Library")
-IMAGE_LIBRARY_GROUP = Code("126200", "DCM", "Image Library Group")
-SOURCE = Code("121112", "DCM", "Source of Measurement")
-MEASUREMENTS = Code("126010", "DCM", "Imaging Measurements")
-GROUP = Code("125007", "DCM", "Measurement Group")
-TRACKING_ID = Code("112039", "DCM", "Tracking Identifier")
-TRACKING_UID = Code("112040", "DCM", "Tracking Unique Identifier")
-FINDING_SITE = Code("363698007", "SCT", "Finding Site")
-IMAGE_REGION = Code("111030", "DCM", "Image Region")
 EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
-IMPRESSION = Code("121073", "DCM", "Impression")
-COMMENT = Code("121106", "DCM", "Comment")
-
+BONE_AGE_VIEWS = Code("24724-7", "LN", "XR Wrist and Hand Bone age Views")
 BONE_AGE = Code("85151-9", "LN", "XR Bone age")
-METHOD = Code("370129005", "SCT", "Measurement Method")
-ALGORITHM_NAME = Code("111001", "DCM", "Algorithm Name")
-ALGORITHM_VERSION = Code("111003", "DCM", "Algorithm Version")
-UP_TO_UPPER_BOUND = Code("371886008", "SCT", "+, range of upper measurement uncertainty")
-DOWN_TO_LOWER_BOUND = Code("371885007", "SCT", "-, range of lower measurement uncertainty")
-SD_SCORE = Code("121416", "DCM", "Z-Score of measurement")
-NORMALITY = Code("121402", "DCM", "Normality")
-POPULATION_SD = Code("121414", "DCM", "Standard deviation of population")
-REFERENCE_AUTHORITY = Code("121406", "DCM", "Reference Authority")
-UNCERTAINTY = Code("371884006", "SCT", "+/-, range of measurement uncertainty")
 HEIGHT = Code("8302-2", "LN", "Body height")
-STANDARD = Code("STANDARD", PRIVATE_SCHEME, "Nearest Greulich-Pyle standard")
-DIFFERENCE = Code("DIFFERENCE", PRIVATE_SCHEME, "Skeletal minus chronological age")
-ADULT_HEIGHT = Code("ADULT-HEIGHT", PRIVATE_SCHEME, "Predicted adult height")
-BAYLEY_PINNEAU = Code("BAYLEY-PINNEAU", PRIVATE_SCHEME, "Bayley-Pinneau")
-PACE = Code("PACE", PRIVATE_SCHEME, "Change per year since the last study")
-EARLIER = Code("EARLIER", PRIVATE_SCHEME, "Earlier result")
-
-MONTH = Code("mo", "UCUM", "month")
-CM = Code("cm", "UCUM", "cm")
-NO_UNITS = Code("1", "UCUM", "no units")
-
-SITES = (Code("85562004", "SCT", "Hand"), Code("8205005", "SCT", "Carpus"), Code("7569003", "SCT", "Finger"))
-SEXES = {Sex.FEMALE: Code("F", "DCM", "Female"), Sex.MALE: Code("M", "DCM", "Male")}
 METHODS = {
     Scale.GREULICH_PYLE: Code("252956001", "SCT", "Greulich and Pyle bone age assessment"),
-    Scale.RUS_CHN: Code("RUS-CHN", PRIVATE_SCHEME, "RUS-CHN bone age assessment"),
-    Scale.TW3: Code("TW3", PRIVATE_SCHEME, "Tanner-Whitehouse 3 bone age assessment"),
+    Scale.RUS_CHN: _private("RUS-CHN", "RUS-CHN bone age assessment"),
+    Scale.TW3: _private("TW3", "Tanner-Whitehouse 3 bone age assessment"),
 }
-VERDICTS = {
-    Verdict.NORMAL: Code("17621005", "SCT", "Normal"),
-    Verdict.BORDERLINE: Code("371934000", "SCT", "Normality Undetermined"),
-    Verdict.ADVANCED: Code("371879000", "SCT", "Abnormally High"),
-    Verdict.DELAYED: Code("371880002", "SCT", "Abnormally Low"),
-}
+
+STANDARD = _private("STANDARD", "Nearest Greulich-Pyle standard")
+DIFFERENCE = _private("DIFFERENCE", "Skeletal minus chronological age")
+REGION_AGE = _private("REGION-AGE", "Skeletal age of the region")
+HEIGHT_SD_SCORE = _private("HEIGHT-SDS", "Height SD score")
+ADULT_HEIGHT = _private("ADULT-HEIGHT", "Predicted adult height")
+TARGET_HEIGHT = _private("TARGET-HEIGHT", "Mid-parental target height")
+BAYLEY_PINNEAU = _private("BAYLEY-PINNEAU", "Bayley-Pinneau")
+PACE = _private("PACE", "Change per year since the last study")
+EARLIER = _private("EARLIER", "Earlier result")

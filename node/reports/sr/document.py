@@ -1,23 +1,21 @@
 """The SR's own modules, around its content."""
 
 from boneage.node.clinic.forms import Form
-from boneage.node.clinic.result import Result
+from boneage.node.clinic.header import REQUEST_TEXTS, SourceHeader
+from boneage.node.clinic.result import Result, Signature
 from boneage.node.reports import instance
-from boneage.node.reports.elements import dataset, sequence_item
+from boneage.node.reports.elements import Attributes, item, utf8
 from boneage.node.reports.sr import codes
 from boneage.node.reports.sr.items import content
-from boneage.node.reports.sr.outline import outline
+from boneage.node.reports.sr.outline import outline, person_name
 
-_SCHEME = sequence_item(
-    dataset(CodingSchemeDesignator=codes.PRIVATE_SCHEME, CodingSchemeName="Codes of the boneage node")
-)
-_TITLE = sequence_item(
-    dataset(**dict(zip(("CodeValue", "CodingSchemeDesignator", "CodeMeaning"), codes.REPORT, strict=True)))
-)
-_TEMPLATE = sequence_item(dataset(MappingResource="DCMR", TemplateIdentifier="1500"))
+_SCHEME = item({"CodingSchemeDesignator": codes.PRIVATE_SCHEME, "CodingSchemeName": "Codes of the boneage node"}, utf8)
+_TITLE = item(instance.code_item(codes.REPORT), utf8)
+_TEMPLATE = item({"MappingResource": "DCMR", "TemplateIdentifier": "1500"}, utf8)
+_NO_ORGANIZATION = "Not stated"
 
 
-def structured_report(result: Result, form: Form) -> instance.Attributes:
+def structured_report(result: Result, form: Form) -> Attributes:
     header = result.header
     evidence = instance.study_reference(header.study_uid, header.series_uid, instance.source_reference(header))
     return {
@@ -26,13 +24,43 @@ def structured_report(result: Result, form: Form) -> instance.Attributes:
         "ReferencedPerformedProcedureStepSequence": [],
         "PerformedProcedureCodeSequence": [],
         "CurrentRequestedProcedureEvidenceSequence": [evidence],
+        **_referenced_request(header),
         **instance.predecessor_documents(result, form),
         "CompletionFlag": "COMPLETE",
-        # A reader's correction is no signature: the radiologist's own report is.
-        "VerificationFlag": "UNVERIFIED",
+        "VerificationFlag": instance.verification_flag(result),
+        **({"VerifyingObserverSequence": [_verifying_observer(result.signature)]} if result.signature else {}),
+        "ObservationDateTime": instance.as_dt(result.issued_at),
         "ValueType": "CONTAINER",
         "ConceptNameCodeSequence": _TITLE,
         "ContinuityOfContent": "SEPARATE",
         "ContentTemplateSequence": _TEMPLATE,
-        "ContentSequence": content(outline(result)),
+        "ContentSequence": content(outline(result), instance.own_text(header)),
+    }
+
+
+def _referenced_request(header: SourceHeader) -> Attributes:
+    """PS3.3 C.17.2: the order that this report answers."""
+    texts = {keyword: getattr(header, field) for field, keyword in REQUEST_TEXTS.items()}
+    code = header.requested_procedure_code
+    if not (header.accession_number or code or any(texts.values())):
+        return {}
+    issuer = header.issuers.get("IssuerOfAccessionNumberSequence")
+    request = {
+        "StudyInstanceUID": header.study_uid,
+        "ReferencedStudySequence": [],
+        "AccessionNumber": header.accession_number,
+        **({"IssuerOfAccessionNumberSequence": [issuer]} if issuer else {}),
+        **texts,
+        "RequestedProcedureCodeSequence": [instance.code_item(code)] if code else [],
+    }
+    return {"ReferencedRequestSequence": [request]}
+
+
+def _verifying_observer(signature: Signature) -> Attributes:
+    return {
+        "VerifyingObserverName": person_name(signature.full_name),
+        "VerifyingObserverIdentificationCodeSequence": [],
+        # The standard requires one, and a backslash would make it two.
+        "VerifyingOrganization": signature.organization.replace("\\", "/").strip()[:64] or _NO_ORGANIZATION,
+        "VerificationDateTime": instance.as_dt(signature.at),
     }

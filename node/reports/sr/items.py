@@ -5,15 +5,13 @@ item once, a report only fills in the values, and pydicom encodes only the items
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from highdicom import sr
 from numpy import array
 
-from boneage.inference.regions import Box
-from boneage.node.reports.elements import Encoded, Items, dataset, encoded, sequence_item
+from boneage.node.reports.elements import Attributes, Encoded, Items, TextEncoder, dataset, encoded, item
 from boneage.node.reports.instance import sop_reference
 from boneage.node.reports.sr.codes import Code
 
@@ -23,7 +21,7 @@ MODIFIER = "HAS CONCEPT MOD"
 PROPERTY = "HAS PROPERTIES"
 SELECTED_FROM = "SELECTED FROM"
 
-_ITEMS_KEPT = 100  # a little more than one report has
+_ITEMS_KEPT = 200  # more than one report has
 
 
 class Container(NamedTuple):
@@ -48,11 +46,14 @@ class Image(NamedTuple):
     sop_instance_uid: str
 
 
-Value = Container | Code | str | Number | Uid | Person | Box | Image
+class Outline(NamedTuple):
+    corners: tuple[tuple[float, float], ...]
 
 
-@dataclass(frozen=True)
-class Item:
+Value = Container | Code | str | Number | Uid | Person | Outline | Image
+
+
+class Item(NamedTuple):
     relationship: str | None
     name: Code
     value: Value
@@ -72,8 +73,8 @@ def highdicom_item(relationship: str | None, name: Code, value: Value) -> sr.Con
             return sr.UIDRefContentItem(value=value.value, **common)
         case Person():
             return sr.PnameContentItem(value=value.name, **common)
-        case Box():
-            return sr.ScoordContentItem(graphic_type="POLYLINE", graphic_data=array(_corners(value)), **common)
+        case Outline():
+            return sr.ScoordContentItem(graphic_type="POLYLINE", graphic_data=array(_closed(value)), **common)
         case Image():
             return sr.ImageContentItem(
                 referenced_sop_class_uid=value.sop_class_uid,
@@ -84,37 +85,42 @@ def highdicom_item(relationship: str | None, name: Code, value: Value) -> sr.Con
             return sr.TextContentItem(value=value, **common)
 
 
-def content(items: Iterable[Item]) -> Items:
+def content(items: Iterable[Item], text: TextEncoder) -> Items:
     """Equal to the trees that `highdicom_item` would give."""
-    return Items(b"".join(_item(item.relationship, item.name, item.value, content(item.children)) for item in items))
+    parts = [
+        _item(relationship, name, value, content(children, text) if children else b"", text)
+        for relationship, name, value, children in items
+    ]
+    return Items(b"".join(parts))
 
 
 @lru_cache(maxsize=_ITEMS_KEPT, typed=True)
-def _item(relationship: str | None, name: Code, value: Value, children: Items) -> Items:
+def _item(relationship: str | None, name: Code, value: Value, children: bytes, text: TextEncoder) -> Items:
     blank: Value
-    values: dict[str, object]
+    values: Attributes
     match value:
         case Container() | Code():
             blank, values = value, {}
         case Number():
-            measured = dataset(_unit(value.unit), NumericValue=float(value.value), FloatingPointValue=value.value)
-            blank, values = Number(0, value.unit), {"MeasuredValueSequence": [measured]}
+            number = float(value.value)
+            measured = item({"NumericValue": str(number), "FloatingPointValue": number}, text, _unit(value.unit))
+            blank, values = Number(0, value.unit), {"MeasuredValueSequence": measured}
         case Uid():
             blank, values = Uid("1"), {"UID": value.value}
         case Person():
             blank, values = Person("A^B"), {"PersonName": value.name}
-        case Box():
-            blank, values = Box(0, 0, 1, 1), {"GraphicData": [edge for corner in _corners(value) for edge in corner]}
+        case Outline():
+            blank, values = Outline(((0, 0), (1, 1))), {"GraphicData": array(_closed(value), "<f4").tobytes()}
         case Image():
             blank, values = Image("1", "1"), {"ReferencedSOPSequence": [sop_reference(*value)]}
         case _:
             blank, values = "-", {"TextValue": value}
     if children:
         values["ContentSequence"] = children
-    return sequence_item(dataset(_kind(relationship, name, blank), **values))
+    return item(values, text, _kind(relationship, name, blank))
 
 
-@cache
+@lru_cache(maxsize=None, typed=True)
 def _kind(relationship: str | None, name: Code, blank: Value) -> Encoded:
     return encoded(highdicom_item(relationship, name, blank))
 
@@ -128,6 +134,5 @@ def _concept(code: Code) -> sr.CodedConcept:
     return sr.CodedConcept(*code)
 
 
-def _corners(box: Box) -> list[tuple[float, float]]:
-    left, top, right, bottom = map(float, box)
-    return [(left, top), (right, top), (right, bottom), (left, bottom), (left, top)]
+def _closed(outline: Outline) -> list[tuple[float, float]]:
+    return [(float(x), float(y)) for x, y in (*outline.corners, outline.corners[0])]
