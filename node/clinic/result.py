@@ -7,7 +7,6 @@ from datetime import date
 from typing import Any, Self
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
-from pydicom.uid import generate_uid
 
 from boneage.inference.assessment import Assessment, RegionAge, Scale
 from boneage.inference.growth.adult_height import AdultHeight
@@ -23,15 +22,11 @@ from boneage.node.clinic import heights, trend
 from boneage.node.clinic.age import chronological_age
 from boneage.node.clinic.amendment import Amendment, AmendmentError, Facts, now
 from boneage.node.clinic.child import Patient
-from boneage.node.clinic.header import SourceHeader
+from boneage.node.clinic.header import SourceHeader, new_uid
 from boneage.node.clinic.options import ReportOptions
 from boneage.node.clinic.trend import Earlier
 
 __all__ = ["Amendment", "AmendmentError", "Predecessor", "Result"]
-
-
-def _new_uid() -> str:
-    return str(generate_uid(prefix=None))
 
 
 class Predecessor(BaseModel):
@@ -59,7 +54,7 @@ class Result(BaseModel):
 
     model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
 
-    uid: str = Field(default_factory=_new_uid)
+    uid: str = Field(default_factory=new_uid)
     issued_at: AwareDatetime = Field(default_factory=now)
     header: SourceHeader
     assessment: Assessment | None = None
@@ -163,7 +158,7 @@ class Result(BaseModel):
 
     def signed(self, signature: Signature) -> Self:
         """The same figures as a new report."""
-        return self.model_copy(update={"uid": _new_uid(), "issued_at": signature.at, "signature": signature})
+        return self.model_copy(update={"uid": new_uid(), "issued_at": signature.at, "signature": signature})
 
     def replacing(self, predecessors: Sequence["Result"]) -> Self:
         """`predecessors` are the reports that destinations hold, oldest first."""

@@ -9,7 +9,7 @@ from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSett
 from boneage.node.settings.console import ConsoleSettings
 from boneage.node.settings.destinations import Destination
 from boneage.node.settings.environment import ENV_PREFIX, overridden
-from boneage.node.settings.network import ConsoleSettings, ListenerSettings
+from boneage.node.settings.network import ListenerSettings
 from boneage.node.settings.reports import ReportSettings
 from boneage.node.settings.values import AnyCase, Phrase, Section, ServerUrl, SitePath
 
