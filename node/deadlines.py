@@ -17,6 +17,8 @@ WRITE_SECONDS = 8
 """For a turn to write to the ledger, and for each answer then. A modality is waiting, commonly for 30 seconds."""
 READ_SECONDS = 30
 """For the answer to a query, which may cover years of studies."""
+UPKEEP_SECONDS = 3600
+"""For a migration, a backup or a restore, which go through whole tables."""
 HEALTH_SECONDS = 9
 """For all that /health does. A write that fails in its own time then gives its own cause."""
 

@@ -20,9 +20,9 @@ _PATIENCE_SECONDS = 30
 
 def start(role: str, config: Path | None, health_host: str, health_port: int | None) -> "Node":
     from boneage.inference.memory import reuse_image_buffers
-    from boneage.node.ledger.database import LedgerUnreachableError
+    from boneage.node.ledger.errors import LedgerUnreachableError
     from boneage.node.runtime import logs
-    from boneage.node.runtime.heartbeat import Role
+    from boneage.node.runtime.heartbeat import Role, join
     from boneage.node.runtime.node import Node
 
     reuse_image_buffers()
@@ -38,6 +38,8 @@ def start(role: str, config: Path | None, health_host: str, health_port: int | N
                 raise
             logging.getLogger(__name__).warning("%s", logs.describe(error))
             time.sleep(1)
+    if role in set(Role):
+        join(node)
     if health_port:
         from boneage.node.runtime.health_server import serve_probes
 

@@ -17,6 +17,6 @@ def backup(out: Annotated[Path, typer.Argument(help="A new folder.")], config: C
     print(f"Backed up to {out}. {contents}\nIt holds patient data, and not the configuration.")
     with actor.node.ledger.writing() as session:
         actor.did(session, "backed up", detail=str(out))
-    if contents.lost:
-        typer.echo(f"{contents.lost} files that the ledger names are not in the spool. Check data_dir.", err=True)
+    if contents.faults:
+        typer.echo(" ".join([*contents.faults, "Check data_dir."]), err=True)
         raise typer.Exit(1)

@@ -12,7 +12,7 @@ def check(config: Config = None) -> None:
 
     settings = read_settings(config)
     logs.configure(settings.model_copy(update={"log_level": "error"}), "check")
-    colours = {State.OK: "green", State.FAILED: "red", State.SKIPPED: "yellow"}
+    colours = {State.OK: "green", State.WARNING: "yellow", State.FAILED: "red", State.SKIPPED: "yellow"}
 
     def show(found: Check) -> bool:
         typer.echo(f"{typer.style(f'{found.state:8}', colours[found.state])}{found.name}: {found.detail}")

@@ -9,7 +9,8 @@ from boneage.node.cli._options import Config, open_node
 from boneage.node.cli._text import moment, plain, span
 
 if TYPE_CHECKING:
-    from boneage.node.runtime.monitoring import Backlog, Status
+    from boneage.node.ledger.backlog import Backlog
+    from boneage.node.runtime.monitoring import Status
     from boneage.node.runtime.node import Node
 
 
@@ -28,18 +29,18 @@ def status(
         with node.ledger.writing() as session:
             if not notices.dismiss(session, dismiss):
                 raise NodeError(f"There is no open notice {dismiss}.")
-    state = monitoring.status(node)
-    health = monitoring.judge(node, state)
+    health, state = monitoring.examine(node)
     if as_json:
-        details = {
+        details = state and {
             "processes": [{"role": row.role, "name": row.name, "detail": row.detail} for row in state.processes],
             "undelivered": {name: backlog.count for name, backlog in state.undelivered.items()},
             "outcomes": [{"outcome": o, "reason": r or None, "images": n} for (o, r), n in state.outcomes.items()],
         }
-        print(json.dumps(health.as_json() | details))
+        print(json.dumps(health.as_json() | (details or {})))
     else:
         print("\n  ".join(["Healthy" if health.ok else "NOT HEALTHY", *health.problems, *health.warnings]))
-        _print_details(node, state)
+        if state:
+            _print_details(node, state)
     raise typer.Exit(0 if health.ok else 1)
 
 

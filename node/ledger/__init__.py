@@ -2,6 +2,7 @@
 
 from sqlalchemy.orm import Session
 
-from boneage.node.ledger.database import OUTAGES, Ledger, LedgerError
+from boneage.node.ledger.database import Ledger
+from boneage.node.ledger.errors import OUTAGES, LedgerError
 
 __all__ = ["OUTAGES", "Ledger", "LedgerError", "Session"]

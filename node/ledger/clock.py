@@ -6,6 +6,9 @@ from sqlalchemy import Double
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.expression import FunctionElement
 
+TOLERANCE_SECONDS = 5
+"""A stored time that lies further ahead than this shows that the clock has stepped back."""
+
 
 class now(FunctionElement[float]):
     """Seconds since the epoch."""

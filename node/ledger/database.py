@@ -1,69 +1,86 @@
-"""Connections and transactions, alike on SQLite and PostgreSQL."""
+"""Opening the ledger, and transactions that are alike on SQLite and PostgreSQL."""
 
-import fcntl
+import atexit
+import json
+import logging
 import os
 import sqlite3
-import threading
 import zlib
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from pathlib import Path
-from typing import Any, Self
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Self
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
-from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, OperationalError
-from sqlalchemy.exc import TimeoutError as PoolTimeoutError
+from sqlalchemy import URL, func, make_url, select
+from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.orm import Session
 
-from boneage.node.errors import NodeError
+from boneage.node.deadlines import CONNECT_SECONDS, UPKEEP_SECONDS, WRITE_SECONDS
+from boneage.node.ledger import schema
+from boneage.node.ledger.errors import (
+    RESTORE,
+    LedgerDamagedError,
+    LedgerError,
+    LedgerMissingError,
+    LedgerUnreachableError,
+)
+from boneage.node.ledger.spool import Spool
+from boneage.node.ledger.sqlite import SQLITE_FILE, SqliteFile
 from boneage.node.settings import Settings
 
-SQLITE_FILE = "ledger.sqlite"
-_PATIENCE_SECONDS = 15
+if TYPE_CHECKING:
+    from boneage.node.ledger.postgresql import PostgresqlServer
 
+log = logging.getLogger(__name__)
 
-class LedgerError(NodeError):
-    """The ledger cannot be used by this program."""
-
-
-class LedgerUnreachableError(LedgerError):
-    """The database does not answer just now."""
-
-    exit_status = 75  # EX_TEMPFAIL: worth a restart, unlike a fault in the configuration
-
-
-OUTAGES = (OSError, OperationalError, InterfaceError, PoolTimeoutError, LedgerUnreachableError)
-"""What a database that is down, or a disk that is full, raises. None of it is an image's fault."""
+RESTORING = "restore-unfinished"
+"""A file in `data_dir`, for as long as the ledger there is not yet the backup's."""
 
 
 class Ledger:
     def __init__(self, url: URL) -> None:
         self.url = url
         self.embedded = url.get_backend_name() == "sqlite"
-        self.engine = _create_engine(url, durable=True)
-        self._hasty_engine = _create_engine(url, durable=False)
-        self._writers = _WriterQueue(Path(f"{url.database}-lock")) if self.embedded else None
+        self.damage: str | None = None
+        """What this process has met. Damage does not heal, though the next query may miss it."""
+        options = {
+            "hide_parameters": True,  # errors would quote patient values
+            "pool_size": 4,
+            "max_overflow": 40,
+            "pool_timeout": CONNECT_SECONDS,
+            "json_deserializer": _read_json,
+        }
+        self._database: SqliteFile | PostgresqlServer
+        if self.embedded:
+            self._database = SqliteFile(url, **options)
+        else:
+            from boneage.node.ledger import postgresql
+
+            self._database = postgresql.PostgresqlServer(url, **options)
+        self.engine = self._database.engine
 
     @classmethod
-    def open(cls, settings: Settings) -> Self:
-        """Connect, and create or migrate the schema if it is behind."""
-        from boneage.node.ledger.schema import bring_up_to_date
-
+    def open(cls, settings: Settings, restoring: bool = False) -> Self:
+        """Connect, and create or migrate the schema. Only when `restoring` is a ledger that was lost made anew."""
         try:
             _refuse_root(settings)
             settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not restoring and (settings.data_dir / RESTORING).exists():
+                raise LedgerMissingError(f"A restore into {settings.data_dir} did not finish. Again, {RESTORE}.")
             ledger = cls(ledger_url(settings))
-            if ledger.embedded:
-                ledger._create_file()
-            bring_up_to_date(ledger)
+            try:
+                # Asked first, since a process that starts beside this one makes the ledger before it keeps an image.
+                ledger._prepare(must_exist=not restoring and Spool(settings.spool_dir).was_used())
+            except BaseException:
+                ledger.close()
+                raise
         except OSError as error:
             raise LedgerError(f"Cannot write to {error.filename}: {error.strerror}. Check data_dir.") from None
         except ModuleNotFoundError as error:
             raise LedgerError(f"{error.name} is missing. In the source folder: pip install '.[postgres]'") from None
         except (DBAPIError, sqlite3.Error) as error:
-            raise LedgerUnreachableError(
-                f"Cannot open the ledger at {ledger}: {getattr(error, 'orig', error)}"
-            ) from None
+            cause = getattr(error, "orig", error)
+            raise LedgerUnreachableError(f"Cannot open the ledger at {ledger}: {cause}") from None
+        atexit.register(ledger.close)
         return ledger
 
     def __str__(self) -> str:
@@ -72,48 +89,81 @@ class Ledger:
     @contextmanager
     def reading(self) -> Iterator[Session]:
         """A session that blocks no writer."""
-        with Session(self.engine, expire_on_commit=False) as session:
+        with self._naming_faults(), Session(self.engine, expire_on_commit=False) as session:
             yield session
 
     @contextmanager
-    def writing(self, durable: bool = True) -> Iterator[Session]:
-        """One transaction, committed on leaving. Keep it short, and never nest it: SQLite has one writer at a time.
-
-        Without `durable` a power cut may undo it, which suits leases and heartbeats, and saves an fsync.
-        """
-        turn: AbstractContextManager[None] = self._writers.turn() if self._writers else nullcontext()
-        engine = self.engine if durable else self._hasty_engine
-        with turn, Session(engine, expire_on_commit=False) as session, session.begin():
-            session.connection(execution_options={"writing": True})
+    def snapshot(self) -> Iterator[Session]:
+        """For reading the whole ledger as of one moment, however long that takes."""
+        isolation = {} if self.embedded else {"isolation_level": "REPEATABLE READ"}
+        with self.reading() as session:
+            session.connection(execution_options={"seconds": UPKEEP_SECONDS, **isolation})
             yield session
 
-    def _create_file(self) -> None:
-        assert self._writers
-        with self._writers.turn():
-            path = Path(str(self.url.database))
-            if not path.exists():  # closing a file that this process has open would drop SQLite's locks
-                path.touch(mode=0o600)
-            with self.engine.connect() as connection:
-                # The file remembers the mode, which cannot be set inside a transaction.
-                connection.connection.cursor().execute("PRAGMA journal_mode=WAL")
+    @contextmanager
+    def writing(self, durable: bool = True, patient: bool = False) -> Iterator[Session]:
+        """One transaction, committed on leaving. Keep it short, and never nest it: SQLite has one writer at a time.
+
+        Without `durable` a power cut may undo it, which suits leases and heartbeats, and saves an fsync. `patient` is
+        for rewriting whole tables.
+        """
+        seconds = UPKEEP_SECONDS if patient else WRITE_SECONDS
+        with (
+            self._naming_faults(),
+            self._database.writing(durable, seconds) as engine,
+            Session(engine, expire_on_commit=False) as session,
+            session.begin(),
+        ):
+            session.connection(execution_options={"writing": True, "durable": durable, "seconds": seconds})
+            yield session
 
     def close(self) -> None:
-        self.engine.dispose()
-        self._hasty_engine.dispose()
+        atexit.unregister(self.close)
+        self._database.close()
+
+    def _prepare(self, must_exist: bool) -> None:
+        lost = LedgerMissingError(
+            f"The ledger at {self} is missing or empty, though this data_dir has taken images. If ledger.url or "
+            f"data_dir is wrong, correct it. If the ledger is lost, {RESTORE}."
+        )
+        if must_exist and self._database.is_absent():
+            raise lost
+        with self._naming_faults():
+            self._database.open()
+        with self.reading() as session:
+            found, known = schema.revision(session), schema.known_revisions()
+        if found is None and must_exist:
+            raise lost
+        if found is not None and found not in known:
+            raise LedgerError(
+                f"The ledger at {self} has schema {found}, from a newer boneage; this one knows up to {known[-1]}. "
+                "Upgrade boneage, or restore the backup made before the upgrade."
+            )
+        if found != known[-1]:
+            with self.writing(patient=True) as session:
+                lock(session, "schema")  # processes that start together migrate in turn, and the later find it done
+                schema.migrate(session)
+            log.info("Migrated the ledger from schema %s to %s", found or "nothing", known[-1])
+
+    @contextmanager
+    def _naming_faults(self) -> Iterator[None]:
+        """So that no fault of the database is taken for an image's."""
+        try:
+            try:
+                yield
+            except (DBAPIError, sqlite3.Error) as error:
+                if named := self._database.translate(getattr(error, "orig", error)):
+                    raise named from None
+                raise
+        except LedgerDamagedError as error:
+            self.damage = str(error)
+            raise
 
 
 def lock(session: Session, key: str) -> None:
     """Until this writing transaction ends, any other that locks the same key waits."""
     if session.get_bind().dialect.name == "postgresql":  # a SQLite writer is alone already
         session.execute(select(func.pg_advisory_xact_lock(zlib.crc32(key.encode()))))
-
-
-def _refuse_root(settings: Settings) -> None:
-    """Whatever root wrote into another user's node would be unreadable to that node."""
-    if os.geteuid() == 0 and settings.spool_dir.exists() and (owner := settings.spool_dir.stat().st_uid):
-        raise LedgerError(
-            f"{settings.data_dir} is another user's. Run this as that user: sudo -u '#{owner}' boneage ..."
-        )
 
 
 def ledger_url(settings: Settings) -> URL:
@@ -130,57 +180,17 @@ def ledger_url(settings: Settings) -> URL:
     return url.set(drivername="postgresql+psycopg")
 
 
-class _WriterQueue:
-    """Lets SQLite's writers wait in the kernel. Its own busy handler polls, with sleeps of up to 100 ms."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._threads = threading.Lock()
-
-    @contextmanager
-    def turn(self) -> Iterator[None]:
-        if not self._threads.acquire(timeout=_PATIENCE_SECONDS):
-            raise LedgerUnreachableError("The ledger is held by another writer.")
-        try:
-            descriptor = os.open(self._path, os.O_RDONLY | os.O_CREAT, 0o600)
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
-                yield
-            finally:
-                os.close(descriptor)
-        finally:
-            self._threads.release()
+def _read_json(text: str | bytes) -> Any:
+    """SQLite does not notice when the last page of a long value is overwritten."""
+    try:
+        return json.loads(text)
+    except ValueError:
+        raise LedgerDamagedError("a stored value cannot be read") from None
 
 
-def _create_engine(url: URL, durable: bool) -> Engine:
-    # Errors would quote patient values without hide_parameters.
-    options: dict[str, Any] = {"hide_parameters": True, "pool_size": 4, "max_overflow": 40}
-    if url.get_backend_name() == "postgresql":
-        server_options = [
-            url.query.get("options", ""),
-            "" if durable else "-c synchronous_commit=off",
-            "-c idle_in_transaction_session_timeout=60s",  # frees the locks of a machine that vanished
-        ]
-        arguments = {
-            "connect_timeout": 5,
-            "tcp_user_timeout": _PATIENCE_SECONDS * 1000,
-            "keepalives_idle": _PATIENCE_SECONDS,
-            "options": " ".join(map(str, server_options)),
-        }
-        return create_engine(url, pool_pre_ping=True, connect_args=arguments, **options)
-
-    # Our own writers queue elsewhere, so only another program makes SQLite wait. A sender should hear of that soon.
-    engine = create_engine(url, connect_args={"timeout": 5 if durable else 1, "isolation_level": None}, **options)
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        connection.execute(f"PRAGMA synchronous={'FULL' if durable else 'NORMAL'}")
-        connection.execute("PRAGMA foreign_keys=ON")
-        connection.execute("PRAGMA secure_delete=FAST")
-
-    @event.listens_for(engine, "begin")
-    def begin(connection: Connection) -> None:
-        # A reader that turns writer midway fails at once if another has written since, whatever the timeout.
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writing") else "BEGIN")
-
-    return engine
+def _refuse_root(settings: Settings) -> None:
+    """Whatever root wrote into another user's node would be unreadable to that node."""
+    if os.geteuid() == 0 and settings.spool_dir.exists() and (owner := settings.spool_dir.stat().st_uid):
+        raise LedgerError(
+            f"{settings.data_dir} is another user's. Run this as that user: sudo -u '#{owner}' boneage ..."
+        )

@@ -1,9 +1,15 @@
 """The processes that are running, by their heartbeats."""
 
-from sqlalchemy.orm import Mapped, mapped_column
+from typing import Any
 
-from boneage.node.ledger.clock import now
+from sqlalchemy import JSON, delete, select, update
+from sqlalchemy.orm import Mapped, Session, mapped_column
+
+from boneage.node.ledger.clock import TOLERANCE_SECONDS, now
 from boneage.node.ledger.tables import Base
+
+FAILED = "failed "
+"""Before a role, it marks a process that could not start."""
 
 
 class ProcessRow(Base):
@@ -15,3 +21,31 @@ class ProcessRow(Base):
     role: Mapped[str]
     detail: Mapped[str] = mapped_column(default="")
     seen_at: Mapped[float] = mapped_column(default=now())
+    problems: Mapped[list[str]] = mapped_column(JSON, server_default="[]")
+    warnings: Mapped[list[str]] = mapped_column(JSON, server_default="[]")
+    certificates: Mapped[dict[str, float]] = mapped_column(JSON, server_default="{}")
+    """When each that it has loaded expires, by the setting that names it."""
+    destinations: Mapped[dict[str, str]] = mapped_column(JSON, server_default="{}")
+    """The address that its configuration gives each name."""
+
+
+def running(session: Session, lease_seconds: float) -> list[ProcessRow]:
+    """A heartbeat from the future is from before the clock stepped back, and so is no sign of life."""
+    recent = ProcessRow.seen_at.between(now() - lease_seconds, now() + TOLERANCE_SECONDS)
+    return list(session.scalars(select(ProcessRow).where(recent).order_by(ProcessRow.role, ProcessRow.name)))
+
+
+def beat(session: Session, name: str, **state: Any) -> None:
+    seen = update(ProcessRow).where(ProcessRow.name == name).values(seen_at=now(), **state)
+    if not session.connection().execute(seen).rowcount:
+        session.add(ProcessRow(name=name, **state))
+
+
+def record_failed_start(session: Session, name: str, role: str, cause: str) -> None:
+    """It stands for as long as a heartbeat does, and takes the place of any earlier one."""
+    session.execute(delete(ProcessRow).where(ProcessRow.role == FAILED + role))
+    session.add(ProcessRow(name=name, role=FAILED + role, detail=cause))
+
+
+def leave(session: Session, name: str) -> None:
+    session.execute(delete(ProcessRow).where(ProcessRow.name == name))

@@ -1,14 +1,14 @@
-"""Migration of the ledger to this program's schema."""
+"""The ledger's schema, and its migration."""
 
-import logging
+import importlib
+import pkgutil
+from functools import cache
 from pathlib import Path
 
-from sqlalchemy import inspect, text
+from sqlalchemy import Table, inspect, text
 from sqlalchemy.orm import Session
 
-from boneage.node.ledger.database import Ledger, LedgerError, lock
-
-log = logging.getLogger(__name__)
+from boneage.node.ledger.tables import Base
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 
@@ -24,25 +24,20 @@ def revision(session: Session) -> str | None:
     return session.scalar(text("SELECT version_num FROM alembic_version"))
 
 
-def bring_up_to_date(ledger: Ledger) -> None:
-    known = known_revisions()
-    with ledger.reading() as session:
-        found = revision(session)
-    if found == known[-1]:
-        return
-    if found is not None and found not in known:
-        raise LedgerError(
-            f"The ledger at {ledger} has schema {found}, from a newer boneage; this one knows up to {known[-1]}. "
-            "Upgrade boneage, or restore the backup made before the upgrade."
-        )
-
+def migrate(session: Session) -> None:
     from alembic import command
     from alembic.config import Config
 
     config = Config()
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-    with ledger.writing() as session:
-        lock(session, "schema")  # processes that start together migrate in turn, and the later find nothing to do
-        config.attributes["connection"] = session.connection()
-        command.upgrade(config, "head")
-    log.info("Migrated the ledger from schema %s to %s", found or "nothing", known[-1])
+    config.attributes["connection"] = session.connection()
+    command.upgrade(config, "head")
+
+
+@cache
+def all_tables() -> list[Table]:
+    """Parents before children."""
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        if module.name != "postgresql":  # its driver is an extra
+            importlib.import_module(f"{__package__}.{module.name}")
+    return list(Base.metadata.sorted_tables)

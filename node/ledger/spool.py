@@ -1,14 +1,18 @@
 """The folder that holds every file with pixels. Names are random, so no path is ever built from header text."""
 
+import errno
 import fcntl
 import os
 import secrets
 import shutil
+import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
+
+T = TypeVar("T")
 
 _WRITE_AHEAD_BYTES = 1 << 20
 
@@ -17,13 +21,43 @@ class Spool:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.incoming = folder / "incoming"
-        if not self.incoming.is_dir():
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            for shard in self._shards():
-                shard.mkdir(mode=0o700, exist_ok=True)
-            sync(folder)
-            sync(folder.parent)
-            self.incoming.mkdir(mode=0o700, exist_ok=True)
+        self._used = folder / "used"
+
+    def make_folders(self) -> None:
+        """Those that are missing. Tidying scripts and some backup programs drop empty folders."""
+        if missing := [folder for folder in self._folders() if not folder.is_dir()]:
+            for folder in missing:
+                folder.mkdir(mode=0o700, exist_ok=True)
+            sync(self.folder)
+            sync(self.folder.parent)
+
+    def with_folders(self, action: Callable[[], T]) -> T:
+        try:
+            return action()
+        except FileNotFoundError:
+            self.make_folders()
+            return action()
+
+    def write_and_read(self) -> None:
+        """Raise `OSError` unless a file can be made durable and read back, and every folder would take one."""
+        self.make_folders()
+        content = secrets.token_bytes(1 << 14)
+        with self.with_folders(lambda: tempfile.TemporaryFile(dir=self.incoming)) as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+            if os.pread(file.fileno(), len(content), 0) != content:
+                raise OSError(errno.EIO, os.strerror(errno.EIO))
+        for folder in self._folders():
+            if not os.access(folder, os.W_OK | os.X_OK) and folder.exists():
+                raise OSError(errno.EACCES, os.strerror(errno.EACCES), str(folder))
+
+    def was_used(self) -> bool:
+        """Whether it has ever kept a file, even if retention has removed them all."""
+        return self._used.exists() or any(self.files())
+
+    def _folders(self) -> list[Path]:
+        return [self.folder, *self._shards(), self.incoming]
 
     def _shards(self) -> list[Path]:
         return [self.folder / f"{number:02x}" for number in range(256)]
@@ -32,7 +66,7 @@ class Spool:
         return self.folder / name[:2] / name
 
     def begin(self) -> "Draft":
-        return Draft(self)
+        return self.with_folders(lambda: Draft(self))
 
     def store(self, content: bytes) -> str:
         with self.begin() as draft:
@@ -41,6 +75,8 @@ class Spool:
 
     def remove(self, name: str) -> None:
         self.path(name).unlink(missing_ok=True)
+        with suppress(OSError):
+            self._used.touch(mode=0o600, exist_ok=False)
 
     def forget(self, name: str) -> None:
         """Free the memory that caches a file which is done with, for the next image to reuse."""
@@ -48,15 +84,15 @@ class Spool:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def free_bytes(self) -> int:
-        return shutil.disk_usage(self.folder).free
+        return self.with_folders(lambda: shutil.disk_usage(self.folder).free)
 
     def files(self) -> Iterator[list[Path]]:
         """Every kept file, a subfolder at a time."""
-        return (list(shard.iterdir()) for shard in self._shards())
+        return (list(shard.glob("*")) for shard in self._shards())
 
     def remove_abandoned_drafts(self) -> None:
         """A draft's writer holds its lock, which the kernel frees when the writer dies."""
-        for path in self.incoming.iterdir():
+        for path in self.incoming.glob("*"):
             with suppress(OSError), path.open("r+b") as file:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 if path.stat().st_size or path.stat().st_mtime < time.time() - 60:  # else it may be a moment old
@@ -86,7 +122,7 @@ class Draft:
     def keep(self) -> str:
         """Make the file durable, and return its name."""
         os.fsync(self._file.fileno())
-        kept = self.path.rename(self._spool.path(self.name))
+        kept = self._spool.with_folders(lambda: self.path.rename(self._spool.path(self.name)))
         sync(kept.parent)
         return self.name
 

@@ -6,15 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
-from sqlalchemy import func, select
-from sqlalchemy.orm import Session
 
-from boneage.node.ledger import OUTAGES, drift, models
+from boneage.node.ledger import OUTAGES, backlog, drift, models
 from boneage.node.ledger.drift import Findings, Flag
 from boneage.node.ledger.models import InService
-from boneage.node.ledger.tables import LIVE, DeliveryRow, ImageRow, ObjectRow, ResultRow
+from boneage.node.runtime.broker.notifier import BROKER_DOWN
 from boneage.node.runtime.heartbeat import Role
-from boneage.node.runtime.monitoring import judge, status
+from boneage.node.runtime.monitoring import Status, examine
 from boneage.node.runtime.node import Node
 
 _RECENT_IMAGES = 200
@@ -32,29 +30,34 @@ class _LedgerCollector(Collector):
         self._node = node
 
     def collect(self) -> Iterator[Metric]:
+        health, state = examine(self._node)
         try:
-            metrics = list(_from_ledger(self._node))
+            metrics = list(_from_ledger(self._node, state)) if state else []
         except OUTAGES:
             metrics = []
         yield GaugeMetricFamily("boneage_ledger_up", "Whether the ledger answered.", bool(metrics))
+        yield GaugeMetricFamily("boneage_healthy", "Whether /health is ok.", health.ok)
         yield from metrics
 
 
-def _from_ledger(node: Node) -> Iterator[Metric]:
-    state = status(node)
+def _from_ledger(node: Node, state: Status) -> Iterator[Metric]:
     queues = {"live": state.live, "backfill": state.backfill}
-    yield GaugeMetricFamily("boneage_healthy", "Whether /health is ok.", judge(node, state).ok)
     yield gauge("waiting_jobs", "Images not yet finished.", "queue", {k: v.count for k, v in queues.items()})
     ages = {name: queue.oldest_seconds for name, queue in queues.items()}
     yield gauge("oldest_waiting_job_seconds", "Age of the oldest unfinished image.", "queue", ages)
-    counts = {name: backlog.count for name, backlog in state.undelivered.items()}
+    counts = {name: owed.count for name, owed in state.undelivered.items()}
     yield gauge("undelivered_objects", "Report objects not yet confirmed.", "destination", counts)
-    ages = {name: backlog.oldest_seconds for name, backlog in state.undelivered.items()}
+    ages = {name: owed.oldest_seconds for name, owed in state.undelivered.items()}
     yield gauge("oldest_undelivered_seconds", "Age of the oldest unconfirmed object.", "destination", ages)
     running = {role.value: sum(process.role == role for process in state.processes) for role in Role}
     yield gauge("processes", "Processes with a recent heartbeat.", "role", running)
     yield GaugeMetricFamily("boneage_notices", "Notices that await an administrator.", state.notices)
     yield GaugeMetricFamily("boneage_spool_free_bytes", "Free space on the spool's disk.", state.free_bytes)
+    yield gauge("certificate_expiry_timestamp_seconds", "When a certificate expires.", "setting", state.certificates)
+    about = "A step of the clock within the last day, negative if back."
+    yield GaugeMetricFamily("boneage_clock_step_seconds", about, state.clock_step_seconds)
+    broker_up = not any(BROKER_DOWN in process.warnings for process in state.processes)
+    yield GaugeMetricFamily("boneage_broker_up", "Whether every sender hears the broker.", broker_up)
 
     images = CounterMetricFamily("boneage_images", "Images by their first outcome.", labels=["outcome", "reason"])
     for labels, count in ({("assessed", ""): 0} | state.outcomes).items():
@@ -64,7 +67,7 @@ def _from_ledger(node: Node) -> Iterator[Metric]:
     about = f"Latency of each stage over the latest {_RECENT_IMAGES} images."
     latency = Metric("boneage_stage_seconds", about, "summary")
     with node.ledger.reading() as session:
-        for stage, seconds in recent_latencies(session).items():
+        for stage, seconds in backlog.recent_latencies(session, _RECENT_IMAGES).items():
             for share in (0.5, 0.95):
                 value = seconds[int(share * len(seconds))]
                 latency.add_sample(latency.name, {"stage": stage, "quantile": str(share)}, value)
@@ -94,21 +97,3 @@ def gauge(name: str, about: str, label: str, values: Mapping[str, float]) -> Met
     for key, value in values.items():
         family.add_metric([key], value)
     return family
-
-
-def recent_latencies(session: Session) -> dict[str, list[float]]:
-    """Sorted seconds by stage for the latest live images. `deliver` runs from the result to the first object sent."""
-    first_sent = (
-        select(func.min(DeliveryRow.sent_at - DeliveryRow.created_at))
-        .join(DeliveryRow.object)
-        .join(ObjectRow.result)
-        .where(ResultRow.image_id == ImageRow.id, ResultRow.bone_age_months.is_not(None))
-        .scalar_subquery()
-    )
-    recent = select(ImageRow.timings, first_sent, ImageRow.priority).order_by(ImageRow.id.desc()).limit(_RECENT_IMAGES)
-    stages: dict[str, list[float]] = {}
-    for timings, delivery, priority in session.execute(recent):
-        for stage, seconds in ((timings or {}) | {"deliver": delivery}).items():
-            if seconds is not None and priority == LIVE:
-                stages.setdefault(stage, []).append(seconds)
-    return {stage: sorted(seconds) for stage, seconds in stages.items()}

@@ -1,32 +1,19 @@
 """The node's state, read from the ledger, so that any process can report on all of them. It names no patient."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from sqlalchemy import func, select
-
-from boneage.node.ledger import OUTAGES
-from boneage.node.ledger.clock import now
+from boneage.node.deadlines import HEALTH_SECONDS, Deadline
+from boneage.node.ledger import OUTAGES, backlog, clock_steps, processes
+from boneage.node.ledger.backlog import Backlog
 from boneage.node.ledger.processes import ProcessRow
-from boneage.node.ledger.tables import (
-    IS_OPEN,
-    IS_PENDING,
-    LIVE,
-    DeliveryRow,
-    ImageRow,
-    NoticeRow,
-    TallyRow,
-)
-from boneage.node.runtime.heartbeat import Role, is_alive
+from boneage.node.runtime import certificates, self_test
+from boneage.node.runtime.heartbeat import Role, disputes, own_problems
 from boneage.node.runtime.node import Node
 
 _LATE_SECONDS = 900
-
-
-@dataclass(frozen=True)
-class Backlog:
-    count: int = 0
-    oldest_seconds: float = 0.0
+_DAY_SECONDS = 86400
 
 
 @dataclass(frozen=True)
@@ -34,7 +21,7 @@ class Status:
     live: Backlog
     backfill: Backlog
     idle_seconds: float | None
-    """Since a recent job was last finished."""
+    """Since a job was last finished."""
     undelivered: dict[str, Backlog]
     """By destination, with those that are no longer configured."""
     processes: list[ProcessRow]
@@ -42,11 +29,28 @@ class Status:
     """By outcome and reason, since the ledger began."""
     notices: int
     free_bytes: int
+    certificates: dict[str, float]
+    """When each expires, by the setting that names it."""
+    clock_step_seconds: float
+    """Within the last day. A step forward counts from a day, since a stop of the node looks the same."""
+
+    @property
+    def waiting_jobs(self) -> int:
+        return self.live.count + self.backfill.count
+
+    @property
+    def undelivered_objects(self) -> int:
+        return sum(owed.count for owed in self.undelivered.values())
+
+    @property
+    def settled(self) -> bool:
+        return not (self.waiting_jobs or self.undelivered_objects)
 
 
 @dataclass(frozen=True)
 class Health:
     problems: list[str]
+    """Why an image could not be taken and reported."""
     warnings: list[str] = field(default_factory=list)
     """What needs a person, but not a restart."""
     waiting_jobs: int | None = None
@@ -63,50 +67,94 @@ class Health:
 
 def status(node: Node) -> Status:
     with node.ledger.reading() as session:
-        queues = select(ImageRow.priority == LIVE, func.count(), now() - func.min(ImageRow.queued_at)).where(IS_OPEN)
-        waiting = {bool(live): Backlog(n, age) for live, n, age in session.execute(queues.group_by(ImageRow.priority))}
-        owed = select(DeliveryRow.destination, func.count(), now() - func.min(DeliveryRow.created_at)).where(IS_PENDING)
-        undelivered = {
-            name: Backlog(n, age) for name, n, age in session.execute(owed.group_by(DeliveryRow.destination))
-        }
+        running = processes.running(session, node.settings.ledger.lease_seconds)
+        expiries = certificates.expiries(node.settings, "console")
+        for name, end in (each for process in running for each in process.certificates.items()):
+            expiries[name] = min(end, expiries.get(name, end))
+        step = clock_steps.latest_step_seconds(session, _DAY_SECONDS)
         return Status(
-            live=waiting.get(True, Backlog()),
-            backfill=waiting.get(False, Backlog()),
-            idle_seconds=session.scalar(select(now() - func.max(TallyRow.counted_at))),
-            undelivered={destination.name: Backlog() for destination in node.settings.destinations} | undelivered,
-            processes=list(session.scalars(select(ProcessRow).where(is_alive(node)).order_by(ProcessRow.role))),
-            outcomes={(row.outcome, row.reason): row.images for row in session.scalars(select(TallyRow))},
-            notices=session.scalar(select(func.count()).where(NoticeRow.dismissed_at.is_(None))) or 0,
+            *backlog.unfinished_images(session),
+            idle_seconds=backlog.idle_seconds(session),
+            undelivered=dict.fromkeys(node.destination_addresses, Backlog()) | backlog.undelivered(session),
+            processes=running,
+            outcomes=backlog.outcomes(session),
+            notices=backlog.open_notices(session),
             free_bytes=node.spool.free_bytes(),
+            certificates=expiries,
+            clock_step_seconds=0 if 0 < step < _DAY_SECONDS else step,
         )
 
 
 def health(node: Node, role: Role | None = None) -> Health:
     """Of the whole node, or only of what this process answers for in its `role`."""
+    return examine(node, role)[0]
+
+
+def examine(node: Node, role: Role | None = None) -> tuple[Health, Status | None]:
+    """Run the self-test and judge the node, within a deadline. There is no status if the ledger cannot be read."""
+    failed: list[str] = []
+
+    def test_and_read() -> Status:
+        failed.extend(self_test.spool_problems(node) if role in (None, Role.LISTENER) else [])
+        failed.extend(self_test.ledger_problems(node) or own_problems(node))
+        return status(node)
+
     try:
-        return judge(node, status(node), role)
-    except OUTAGES:
-        return Health(["The ledger or the spool cannot be reached."])
+        state = node.self_tests.call(test_and_read, Deadline(HEALTH_SECONDS))
+    except TimeoutError:
+        return Health(list(failed) or [f"The ledger or the disk gave no answer in {HEALTH_SECONDS} s."]), None
+    except OUTAGES as error:
+        return Health(failed or [self_test.ledger_fault(error)]), None
+    found = judge(node, state, role)
+    return replace(found, problems=list(dict.fromkeys(failed + found.problems))), state
 
 
 def judge(node: Node, state: Status, role: Role | None = None) -> Health:
-    running = {process.role for process in state.processes if role is None or process.name == node.name}
-    problems = [f"No {each} is running." for each in ([role] if role else Role) if each not in running]
+    """By the ledger and the heartbeats alone, with no self-test."""
     oldest = max(state.live.oldest_seconds, state.backfill.oldest_seconds)
+    expired = certificates.expired(state.certificates)
+    shut_out = [why for name, why in expired.items() if name.startswith(certificates.LISTENER)]
+    problems = [*_process_problems(node, state, role), *(shut_out if role in (None, Role.LISTENER) else ())]
     # Health means progress: a long queue that moves is no fault, and a short one that stands still is.
     stalled = min(oldest, oldest if state.idle_seconds is None else state.idle_seconds)
     if role in (None, Role.WORKER) and stalled > node.settings.worker.timeout_seconds:
         problems.append(f"Jobs are waiting, and none has been finished for {stalled:.0f} s.")
-    if role in (None, Role.LISTENER) and state.free_bytes < node.settings.listener.min_free_mb << 20:
-        problems.append(f"Only {state.free_bytes >> 20} MB of disk is free, so images are being turned away.")
-    warnings = [
-        f"{backlog.count} objects are undelivered to {name}, the oldest for {backlog.oldest_seconds / 60:.0f} minutes."
-        for name, backlog in state.undelivered.items()
-        if backlog.oldest_seconds > _LATE_SECONDS
-    ]
+    warnings = [*_warnings(state), *(why for why in expired.values() if why not in problems)]
+    return Health(
+        list(dict.fromkeys(problems)),
+        list(dict.fromkeys(warnings)),
+        state.waiting_jobs,
+        round(oldest, 1),
+        state.undelivered_objects,
+    )
+
+
+def _process_problems(node: Node, state: Status, role: Role | None) -> Iterator[str]:
+    ours = [process for process in state.processes if role is None or process.name == node.name]
+    for each in [role] if role else Role:
+        if not any(process.role == each for process in ours):
+            causes = [row.detail for row in state.processes if row.role == processes.FAILED + each]
+            yield " ".join([f"No {each} is running.", *causes])
+    for process in ours:
+        yield from process.problems
+    if ours:  # one that was frozen or cut off while the other started
+        yield from disputes(ours[0].destinations, state.processes)[:1]
+
+
+def _warnings(state: Status) -> Iterator[str]:
+    for name, owed in state.undelivered.items():
+        if owed.oldest_seconds > _LATE_SECONDS:
+            minutes = owed.oldest_seconds / 60
+            yield f"{owed.count} objects are undelivered to {name}, the oldest for {minutes:.0f} minutes."
     if state.live.oldest_seconds > _LATE_SECONDS:
-        warnings.append(f"An image has waited for {state.live.oldest_seconds / 60:.0f} minutes.")
+        yield f"An image has waited for {state.live.oldest_seconds / 60:.0f} minutes."
     if state.notices:
-        warnings.append(f"Notices that await an administrator: {state.notices}.")
-    undelivered = sum(backlog.count for backlog in state.undelivered.values())
-    return Health(problems, warnings, state.live.count + state.backfill.count, round(oldest, 1), undelivered)
+        yield f"Notices that await an administrator: {state.notices}."
+    if (step := state.clock_step_seconds) < 0:
+        yield f"The clock has stepped back by {-step / 60:.1f} minutes. Check the time."
+    elif step:
+        days = step / _DAY_SECONDS
+        yield f"The clock has stepped forward by {days:.0f} days, or the node was stopped that long. Check the time."
+    for process in state.processes:
+        yield from process.warnings
+    yield from certificates.expiring(state.certificates)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
+from boneage.node.deadlines import BlockingCalls
 from boneage.node.errors import NodeError
 from boneage.node.ledger import Ledger
 from boneage.node.ledger.spool import Spool
@@ -33,12 +34,13 @@ class Node:
     name: str = field(default_factory=_process_name)
     """This process, as the holder of leases."""
     admissions: Admissions = field(default_factory=Admissions)
+    self_tests: BlockingCalls = field(default_factory=BlockingCalls)
 
     @classmethod
-    def open(cls, settings: Settings) -> Self:
-        ledger = Ledger.open(settings)
+    def open(cls, settings: Settings, restoring: bool = False) -> Self:
+        ledger, spool = Ledger.open(settings, restoring), Spool(settings.spool_dir)
         try:
-            spool = Spool(settings.spool_dir)
+            spool.make_folders()
         except OSError as error:
             raise NodeError(f"Cannot write to {settings.spool_dir}: {error.strerror}. Check data_dir.") from None
         return cls(settings, ledger, spool, Notifier(settings))
@@ -61,9 +63,17 @@ class Node:
 
         return Policy(**self.settings.triage.model_dump())
 
+    @property
+    def destination_addresses(self) -> dict[str, str]:
+        return {destination.name: destination.address for destination in self.settings.destinations}
+
+    def make_room(self) -> bool:
+        """Whether the disk has room for an image."""
+        return self.spool.free_bytes() >= self.settings.listener.min_free_mb << 20
+
     def ensure_room(self) -> None:
         """Call it before taking an image. Raises `OSError` if the disk is too full."""
-        if self.spool.free_bytes() < self.settings.listener.min_free_mb << 20:
+        if not self.make_room():
             raise OSError(errno.ENOSPC, f"{os.strerror(errno.ENOSPC)} (under listener.min_free_mb)")
 
     def close(self) -> None:

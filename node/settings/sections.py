@@ -15,7 +15,7 @@ from boneage.node.settings.values import AnyCase, Phrase, Section, ServerUrl, Si
 
 
 class WorkerSettings(Section):
-    engine: Annotated[Literal["auto", "tensorrt", "openvino"], AnyCase] = Field(
+    engine: Annotated[Literal["auto", "tensorrt", "openvino", "openvino-fp32"], AnyCase] = Field(
         default="auto", description='"auto" is TensorRT where it is installed and finds a GPU, else OpenVINO.'
     )
     model: SitePath | None = Field(
@@ -59,6 +59,9 @@ class LedgerSettings(Section):
 class BrokerSettings(Section):
     url: ServerUrl | None = Field(
         default=None, description="redis://:password@host:6379/0. By default a folder in `data_dir`."
+    )
+    ca: SitePath | None = Field(
+        default=None, description="For rediss://, a PEM file with the authority that signs Redis's certificate."
     )
 
     @field_validator("url")

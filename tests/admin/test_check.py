@@ -5,7 +5,7 @@ import pytest
 
 from boneage.node.admin.checks.decoders import check_decoders
 from boneage.node.admin.checks.installation import run_checks
-from boneage.node.clinic.forms import Form
+from boneage.node.clinic.forms import DICOM_FORMS, Form
 from boneage.node.errors import NodeError
 from boneage.node.settings import load_settings
 from tests.support.node import RunningNode, write_config
@@ -20,7 +20,7 @@ def faults(folder, *destinations, **sections):
 
 def test_a_sound_node_passes_and_the_pacs_is_sent_nothing(orthanc, tmp_path):
     before = orthanc.find("Instance")
-    everything = orthanc.destination | {"forms": list(Form)}
+    everything = orthanc.destination | {"forms": list(DICOM_FORMS)}
     with RunningNode(tmp_path, everything, orthanc.stow_destination, real=True) as node:
         done = node.command("check")
     assert done.returncode == 0, done.stdout + done.stderr

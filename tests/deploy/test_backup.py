@@ -7,7 +7,7 @@ from boneage.node.admin import backup
 from boneage.node.clinic.forms import Form
 from boneage.node.console import users
 from boneage.node.errors import NodeError
-from boneage.node.ledger import jobs
+from boneage.node.ledger import copying, jobs
 from boneage.node.ledger.accounts import Role
 from boneage.node.ledger.tables import ImageRow
 from boneage.node.models import registry, store
@@ -93,6 +93,7 @@ def test_older_program_refuses_a_newer_backup(bench, new, pacs, tmp_path):
     backup.back_up(bench.node, tmp_path / "backup")
     with Bench(tmp_path / "later", pacs, data_dir=tmp_path / "backup") as later:
         later.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    (tmp_path / "backup" / "SHA256SUMS").unlink()
     with pytest.raises(NodeError, match="from a newer boneage"):
         backup.restore(new.node, tmp_path / "backup")
 
@@ -100,15 +101,15 @@ def test_older_program_refuses_a_newer_backup(bench, new, pacs, tmp_path):
 def test_file_that_retention_removes_meanwhile_is_no_fault_but_a_lost_one_is_counted(bench, new, tmp_path, monkeypatch):
     (row,) = bench.run(radiograph())
     bench.node.spool.remove(row.spool_name)
-    assert backup.back_up(bench.node, tmp_path / "lacking").lost == 1
+    assert "1 files" in backup.back_up(bench.node, tmp_path / "lacking").faults[0]
 
-    copy_rows = backup._copy_rows
+    replace_rows = copying.replace_rows
     with monkeypatch.context() as patch:
         patch.setattr(
-            backup,
-            "_copy_rows",
-            lambda *both: (copy_rows(*both), bench.execute(update(ImageRow).values(spool_name=None))),
+            copying,
+            "replace_rows",
+            lambda *both: (replace_rows(*both), bench.execute(update(ImageRow).values(spool_name=None))),
         )
-        assert backup.back_up(bench.node, tmp_path / "backup").lost == 0
+        assert backup.back_up(bench.node, tmp_path / "backup").faults == ()
     backup.restore(new.node, tmp_path / "backup")
     assert new.row(row.id).spool_name is None

@@ -76,7 +76,7 @@ def test_everyday_queries_do_no_more_work_on_a_large_ledger(make_bench, pacs):
     node = make_bench(pacs).node
     node.ledger.close()
     steps = []
-    for engine in (node.ledger.engine, node.ledger._hasty_engine):
+    for engine in (node.ledger.engine, node.ledger._database._hasty_engine):
         event.listen(engine, "checkout", lambda raw, *_: raw.set_progress_handler(lambda: steps.append(1), 20))
 
     def work_at(images):

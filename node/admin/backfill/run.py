@@ -7,15 +7,14 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 from pynetdicom import evt
-from sqlalchemy import func, select
 
 from boneage.node.admin.backfill.archive import Archive, ArchiveError
 from boneage.node.admin.backfill.search import Search, Study
 from boneage.node.errors import NodeError
 from boneage.node.intake.admit import NotAdmittedError, admit_draft
 from boneage.node.intake.listener import CANNOT_UNDERSTAND, OUT_OF_RESOURCES, SUCCESS, Listener
-from boneage.node.ledger import OUTAGES
-from boneage.node.ledger.tables import BACKFILL, IS_OPEN, ImageRow, ObjectRow
+from boneage.node.ledger import OUTAGES, backlog, inventory
+from boneage.node.ledger.tables import BACKFILL
 from boneage.node.runtime.heartbeat import Role
 from boneage.node.runtime.monitoring import status
 from boneage.node.runtime.node import Node
@@ -82,11 +81,10 @@ class Backfill:
 
     def wait(self, until_at_most: int = 0) -> None:
         """For the workers, which take these jobs only when no live image waits."""
-        waiting = select(func.count()).where(IS_OPEN, ImageRow.priority == BACKFILL)
         deadline = time.monotonic() + _WORKER_PATIENCE_SECONDS
         while True:
             with self._node.ledger.reading() as session:
-                if session.execute(waiting).scalar_one() <= until_at_most:
+                if backlog.unfinished_images(session)[1].count <= until_at_most:
                     return
             if time.monotonic() > deadline:
                 if not self._has_worker():
@@ -117,12 +115,8 @@ class Backfill:
 
     def _lacking(self, study: Study, instance_uids: list[str]) -> list[str]:
         """Neither our own reports, nor images that the node has, short of those whose reports are only now wanted."""
-        held = select(ImageRow.sop_instance_uid).where(ImageRow.study_uid == study.uid, ~ImageRow.trial)
-        if self._request.send:
-            held = held.where(ImageRow.send_reports)
-        ours = select(ObjectRow.sop_instance_uid).where(ObjectRow.sop_instance_uid.in_(instance_uids))
         with self._node.ledger.reading() as session:
-            known = {*session.scalars(held), *session.scalars(ours)}
+            known = inventory.known_instances(session, study.uid, instance_uids, reported=self._request.send)
         return [uid for uid in instance_uids if uid and uid not in known]
 
     def _check_disk(self) -> None:

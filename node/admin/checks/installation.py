@@ -11,17 +11,17 @@ from enum import StrEnum
 from functools import partial
 
 from pydicom.uid import UID
-from sqlalchemy import delete, false
-from sqlalchemy.exc import DBAPIError
 
+from boneage.inference.engines import EngineError, check_gpu
 from boneage.node.admin.checks.decoders import check_decoders
 from boneage.node.delivery.transport import DeliveryError, probe
 from boneage.node.dicom.tls import listener_context
-from boneage.node.errors import NodeError
-from boneage.node.ledger.processes import ProcessRow
+from boneage.node.errors import NodeError, TemporaryError
+from boneage.node.ledger import OUTAGES, integrity
 from boneage.node.reports.forms import warm_up
+from boneage.node.runtime import certificates, self_test
 from boneage.node.runtime.broker.notifier import Notifier
-from boneage.node.runtime.heartbeat import Role
+from boneage.node.runtime.heartbeat import Role, disputes
 from boneage.node.runtime.monitoring import status
 from boneage.node.runtime.node import Node
 from boneage.node.settings import Destination, Settings, is_loopback
@@ -30,6 +30,7 @@ from boneage.node.work.issue import wanted_forms
 
 class State(StrEnum):
     OK = "ok"
+    WARNING = "warning"
     FAILED = "FAILED"
     SKIPPED = "skipped"
 
@@ -49,19 +50,29 @@ def run_checks(settings: Settings) -> Iterator[Check]:
             pool.submit(_run, f"Destination {d.name}", partial(_destination, settings, d))
             for d in settings.destinations
         ]
+        yield _run("GPU", partial(check_gpu, settings.worker.engine))
         yield from _on_the_node(settings)
+        yield _certificates(settings)
         yield _run("Broker", partial(_broker, settings))
         yield _run("Decoders", check_decoders)
         yield from (echo.result() for echo in echoes)
 
 
 def _on_the_node(settings: Settings) -> Iterator[Check]:
-    checks = {"Disk": _disk, "Listener": _listener, "Console": _console, "Reports": _reports, "Engine": _engine}
+    checks = {
+        "Disk": _disk,
+        "Processes": _processes,
+        "Listener": _listener,
+        "Console": _console,
+        "Reports": _reports,
+        "Engine": _engine,
+    }
     try:
         node = Node.open(settings)
     except NodeError as error:
-        hint = "\n        Check ledger.url, and that PostgreSQL runs." if settings.ledger.url else ""
-        yield Check("Database", State.FAILED, f"{error}{hint}")
+        hint = "\n        Check ledger.url, and that PostgreSQL runs."
+        unreachable = settings.ledger.url and isinstance(error, TemporaryError)
+        yield Check("Database", State.FAILED, f"{error}{hint if unreachable else ''}")
         yield from (Check(name, State.SKIPPED, "It needs the database.") for name in checks)
         return
     with closing(node):
@@ -72,20 +83,42 @@ def _on_the_node(settings: Settings) -> Iterator[Check]:
 def _run(name: str, check: Callable[[], str]) -> Check:
     try:
         return Check(name, State.OK, check())
-    except (NodeError, DeliveryError) as error:
+    except (NodeError, DeliveryError, EngineError) as error:
         return Check(name, State.FAILED, str(error))
+    except OUTAGES as error:
+        return Check(name, State.FAILED, self_test.ledger_fault(error))
     except ImportError as error:
         return Check(name, State.FAILED, f"A library cannot be loaded ({error}). Install the node again.")
 
 
 def _database(node: Node) -> str:
-    try:
-        with node.ledger.writing() as session:
-            session.execute(delete(ProcessRow).where(false()))
-    except (DBAPIError, OSError) as error:
-        cause = getattr(error, "orig", error)
-        raise NodeError(f"Cannot write to {node.ledger}: {cause}. Give this user the right to write there.") from None
+    _must_have_none(self_test.ledger_problems(node))
+    integrity.scan(node.ledger)
     return str(node.ledger)
+
+
+def _processes(node: Node) -> str:
+    running = status(node).processes
+    _must_have_none(disputes(node.destination_addresses, running)[:1])
+    loaded = {name: end for row in running for name, end in row.certificates.items()}
+    renewed = certificates.expiries(node.settings, "")
+    if stale := certificates.expired(loaded).keys() - certificates.expired(renewed).keys():
+        raise NodeError(f"The node still uses an expired {min(stale)}. Restart it.")
+    return ", ".join(row.role for row in running) or "none is running"
+
+
+def _certificates(settings: Settings) -> Check:
+    ends = certificates.expiries(settings, "")
+    if expired := certificates.expired(ends):
+        return Check("Certificates", State.FAILED, " ".join(expired.values()))
+    if expiring := certificates.expiring(ends):
+        return Check("Certificates", State.WARNING, " ".join(expiring))
+    return Check("Certificates", State.OK, f"{len(ends)} valid for over 30 days" if ends else "none")
+
+
+def _must_have_none(problems: list[str]) -> None:
+    if problems:
+        raise NodeError(" ".join(problems))
 
 
 def _broker(settings: Settings) -> str:
@@ -95,19 +128,10 @@ def _broker(settings: Settings) -> str:
 
 def _disk(node: Node) -> str:
     folder = node.spool.folder
-    try:
-        node.spool.remove(node.spool.store(b"check"))
-    except OSError as error:
-        raise NodeError(f"Cannot write to {folder}: {error.strerror}. Run as the service's user.") from None
-    free_mb, least_mb = node.spool.free_bytes() >> 20, node.settings.listener.min_free_mb
-    if free_mb < least_mb:
-        raise NodeError(
-            f"{free_mb} MB is free in {folder}, under listener.min_free_mb ({least_mb}), so images would be turned "
-            "away. Make room, or lower retention.keep_days."
-        )
+    _must_have_none(self_test.spool_problems(node))
     if folder.stat().st_mode & 0o007:
         raise NodeError(f"Other users can open {folder}, which holds patients' images. Run: chmod 700 {folder}")
-    return f"{free_mb / 1024:.1f} GB free in {folder}"
+    return f"{node.spool.free_bytes() / 2**30:.1f} GB free in {folder}"
 
 
 def _listener(node: Node) -> str:
@@ -151,7 +175,7 @@ def _address(node: Node, section: str, host: str, port: int) -> str:
 
 def _reports(node: Node) -> str:
     forms = wanted_forms(node.settings)
-    warm_up(tuple(forms))
+    warm_up(tuple(form for form in forms if form.is_dicom))
     return f"{', '.join(forms)}, with {'the site' if node.sd_table else 'the Brush Foundation'}'s SD table"
 
 

@@ -9,7 +9,7 @@ from pydicom.uid import ExplicitVRLittleEndian
 from pynetdicom import AE, evt
 from pynetdicom.dimse_primitives import C_STORE
 
-from boneage.node.clinic.forms import Form
+from boneage.node.clinic.forms import DICOM_FORMS, Form
 from boneage.node.dicom.associations import VERIFICATION, application_entity, tune
 
 
@@ -17,7 +17,7 @@ class StandInPacs:
     ae_title = "PACS"
 
     def __init__(
-        self, port: int = 0, forms: Iterable[Form] = tuple(Form), syntax: str = ExplicitVRLittleEndian
+        self, port: int = 0, forms: Iterable[Form] = DICOM_FORMS, syntax: str = ExplicitVRLittleEndian
     ) -> None:
         self.files: dict[str, bytes] = {}
         """By SOP Instance UID."""

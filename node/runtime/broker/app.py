@@ -1,7 +1,9 @@
 """The Celery application, on Redis or on a folder."""
 
 import os
+from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl, urlencode
 
 from celery import Celery
 
@@ -19,12 +21,11 @@ def celery_app(settings: Settings) -> Celery:
     transport: dict[str, Any]
     if settings.broker.url:
         transport = {
-            "broker_url": settings.broker.url.get_secret_value(),
+            "broker_url": _verified(settings.broker.url.get_secret_value(), settings.broker.ca),
             "broker_transport_options": {"socket_connect_timeout": 1, "socket_timeout": 5, "socket_keepalive": True},
         }
     else:
         folder = settings.data_dir / "broker"
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         places = ("data_folder_in", "data_folder_out", "control_folder")
         transport = {
             "broker_url": "filesystem://",
@@ -45,3 +46,12 @@ def celery_app(settings: Settings) -> Celery:
         worker_cancel_long_running_tasks_on_connection_loss=False,
     )
     return app
+
+
+def _verified(url: str, ca: Path | None) -> str:
+    """By itself, kombu takes any certificate for rediss://. Options in the URL replace all others, so ours go there."""
+    if not url.startswith("rediss://"):
+        return url
+    server, _, query = url.partition("?")
+    options = {"ssl_cert_reqs": "required", "ssl_check_hostname": "true"} | ({"ssl_ca_certs": str(ca)} if ca else {})
+    return f"{server}?{urlencode(options | dict(parse_qsl(query)))}"

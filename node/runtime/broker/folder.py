@@ -52,6 +52,7 @@ class Transport(filesystem.Transport):
     def __init__(self, client: Any, **options: Any) -> None:
         super().__init__(client, **options)
         self._folder = Path(client.transport_options["control_folder"])
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._pipes: dict[str, int] = {}
 
     def pipe(self, queue: str) -> int:
@@ -70,10 +71,10 @@ class Transport(filesystem.Transport):
             with suppress(Empty):
                 self.cycle.get(self._deliver, timeout=timeout)
                 return
-            rung, _, _ = select.select(pipes, [], [], max(deadline - time.monotonic(), 0))
-            if not rung:
+            readable, _, _ = select.select(pipes, [], [], max(deadline - time.monotonic(), 0))
+            if not readable:
                 raise TimeoutError
-            for pipe in rung:
+            for pipe in readable:
                 with suppress(BlockingIOError):
                     os.read(pipe, 4096)
 
