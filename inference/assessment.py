@@ -64,8 +64,8 @@ class Assessment:
     """The older and the younger of two regions that differ by more than in 95% of the calibration hands."""
     other_hands_months: tuple[float, ...] = ()
     """The ages of the image's other hands that could be read. They agree with this one."""
-    regional_months: float | None = field(default=None, repr=False, compare=False)
-    """The regions' joint age before calibration, which adaptation needs beside `features`."""
+    scale_end_months: float | None = None
+    """The age from which this bundle says "at or above", for this sex."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "sex", Sex(self.sex))

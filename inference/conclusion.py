@@ -8,7 +8,7 @@ from boneage.inference.cascade import Estimate
 from boneage.inference.manifest import Manifest
 from boneage.inference.radiograph import Sex
 from boneage.inference.refusal import Outcome, Reason, Refusal
-from boneage.inference.regional import RegionEstimates, discordance, joint_months, telling
+from boneage.inference.regional import RegionEstimates, discordance, telling
 from boneage.inference.regions import Outline, Region, Regions
 
 WIDEST_INTERVAL_MONTHS = 60
@@ -52,8 +52,7 @@ def conclude(
         return refuse(Reason.INCOMPLETE_HAND, hidden)
     if hidden:
         return refuse(Reason.OBSCURED, hidden)
-    regional_months = joint_months(parts) if parts else whole.months
-    months = max(calibration.lines[sex](calibration.blend(whole.months, regional_months)), 0.0)
+    months = max(calibration.lines[sex](whole.months), 0.0)
     half_months = calibration.interval_factor * whole.spread
     if 2 * half_months > WIDEST_INTERVAL_MONTHS:
         return refuse(Reason.UNCERTAIN)
@@ -76,9 +75,9 @@ def conclude(
         mature=mature,
         below_validated_range=infant,
         at_or_below=at_or_below,
+        scale_end_months=end_months,
         distribution=whole.distribution_about(months),
         features=tuple(whole.features.tolist()),
-        regional_months=round(regional_months, 3) if parts else None,
     )
     if infant or not calibration.regional:
         return assessment

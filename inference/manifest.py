@@ -55,6 +55,9 @@ class Line(Section):
     def __call__(self, months: Months) -> Months:
         return self.slope * months + self.offset_months  # type: ignore[operator,return-value]
 
+    def inverse(self) -> "Line":
+        return Line(slope=1 / self.slope, offset_months=-self.offset_months / self.slope)
+
     def then(self, other: "Line") -> "Line":
         return Line(slope=other.slope * self.slope, offset_months=other(self.offset_months))
 
@@ -62,8 +65,6 @@ class Line(Section):
 class RegionalCalibration(Section):
     lines: dict[Sex, Line] = {Sex.FEMALE: Line(), Sex.MALE: Line()}
     """Applied to each region's months."""
-    share: float = Field(default=0.0, ge=0, le=1)
-    """Of the regions' joint age in the whole hand's. The rest is the cascade's."""
     discordant_spreads: FiniteFloat
     """Two regions are further apart than this in under 5% of the calibration hands."""
 
@@ -75,11 +76,6 @@ class Calibration(Section):
     """The 90% interval reaches this many of the network's `spread` to each side."""
     regional: RegionalCalibration | None = None
     """None in a bundle with no regional network."""
-
-    def blend(self, cascade_months: Months, regional_months: Months) -> Months:
-        """The whole hand's age, before its line."""
-        share = self.regional.share if self.regional else 0.0
-        return (1 - share) * cascade_months + share * regional_months  # type: ignore[operator,return-value]
 
 
 class Limits(Section):

@@ -19,6 +19,10 @@ class HandResult(NamedTuple):
     thumb_left: bool = False
 
 
+def differ_in_size(sizes_px: Sequence[float]) -> bool:
+    return max(sizes_px) > _MOST_SIZE_RATIO * min(sizes_px)
+
+
 def one_result(hands: Sequence[HandResult]) -> Assessment | Refusal:
     """`hands` has the clearest first."""
     # The standards are of left hands, whose thumb is on the right in the usual view.
@@ -28,7 +32,7 @@ def one_result(hands: Sequence[HandResult]) -> Assessment | Refusal:
         return hands[0].result
     (chosen, size_px), ages = read[0], [assessment.bone_age_months for assessment, _ in read]
     unread_sizes = [hand.size_px for hand in hands if isinstance(hand.result, Refusal)]
-    strangers = any(max(other / size_px, size_px / other) > _MOST_SIZE_RATIO for other in unread_sizes)
+    strangers = any(differ_in_size((size_px, other)) for other in unread_sizes)
     if strangers or max(ages) - min(ages) > _MOST_GAP_MONTHS:
         return refuse(Reason.CONFLICTING_HANDS)
     return replace(chosen, hands_seen=len(hands), other_hands_months=tuple(ages[1:]))

@@ -11,13 +11,15 @@ from boneage.inference.bundle import DETECTOR_GRAPH, Bundle
 from boneage.inference.crops import HandFrame
 from boneage.inference.detector import Detector
 from boneage.inference.engines import open_engine
-from boneage.training.cascade.samples import Located
+from boneage.inference.manifest import Preprocessing
+from boneage.inference.several_hands import differ_in_size
 from boneage.training.case import Case
 from boneage.training.detector.labels import Marks
 from boneage.training.detector.samples import Outlined
 from boneage.training.detector.train import ServedDetector, locate, torch_detector, train_detector
 from boneage.training.errors import TrainingError
 from boneage.training.labels import split_by_patient
+from boneage.training.located import Located
 from boneage.training.progress import console
 from boneage.training.recipe import Recipe
 from boneage.training.workspace import fingerprint, store_images, whole_file
@@ -43,11 +45,14 @@ class Corpus:
     other_hands: list[Located]
     not_hands: list[Located]
     detector: ServedDetector | None
-    """None where the shipped detector is kept."""
+    """None where an earlier detector is kept."""
 
 
-def prepare(sources: Sources, recipe: Recipe, work: Path) -> Corpus:
-    """Decode the images, train the detector if there are region labels, and find each hand."""
+def prepare(sources: Sources, recipe: Recipe, work: Path, base: Bundle | None = None) -> Corpus:
+    """Decode the images, train the detector if there are region labels, and find each hand.
+
+    Without region labels the detector is that of `base`, by default the shipped bundle.
+    """
     store = partial(store_images, work=work, longest_px=recipe.stored_px)
     files = [case.path for case in sources.cases]
     stored = dict(zip(files, store(files), strict=True))
@@ -70,19 +75,21 @@ def prepare(sources: Sources, recipe: Recipe, work: Path) -> Corpus:
         credulous = torch_detector(naive, recipe.detector.side_px, _GLIMPSE_SCORE)
         identity = fingerprint([float(weight.detach().flatten()[0]) for weight in trained.parameters()])
     else:
-        shipped = Bundle.open()
-        engine = open_engine(shipped.folder / DETECTOR_GRAPH)
-        detector = Detector(engine, shipped.manifest.detector_px, recipe.limits.region_score)
-        credulous = Detector(engine, shipped.manifest.detector_px, _GLIMPSE_SCORE)
-        identity = shipped.manifest.files[DETECTOR_GRAPH]
+        base = base or Bundle.open()
+        engine = open_engine(base.folder / DETECTOR_GRAPH)
+        detector = Detector(engine, base.manifest.detector_px, recipe.limits.region_score)
+        credulous = Detector(engine, base.manifest.detector_px, _GLIMPSE_SCORE)
+        identity = base.manifest.files[DETECTOR_GRAPH]
 
-    find = partial(_frames, identity=(identity, recipe.limits.region_score), work=work)
+    find = partial(_frames, identity=(identity, recipe.limits.region_score), settings=recipe.preprocessing, work=work)
     frames = find(detector, [*stored.values(), *other_hands]) | find(credulous, not_hands)
     if missed := [file.name for file, array in stored.items() if array not in frames]:
-        console.print(f"No whole hand was found in {len(missed)} images, which are left out: {', '.join(missed[:20])}")
+        console.print(
+            f"{len(missed)} images are left out, with no whole hand or hands of two sizes: {', '.join(missed[:20])}"
+        )
     training_hands, held_out_hands = (
         [
-            Located(array, frames[array], case.sex, case.months, case.patient)
+            Located(array, frames[array], case.sex, case.months, case.patient, case.site)
             for case in cases
             if (array := stored[case.path]) in frames
         ]
@@ -106,12 +113,19 @@ def _check_enough(training: int, held_out: int) -> None:
         )
 
 
-def _frames(detector: Detector, stored: list[Path], identity: object, work: Path) -> dict[Path, HandFrame]:
-    cache = work / f"frames-{fingerprint(identity, [array.name for array in stored])}.npy"
+def _frames(
+    detector: Detector, stored: list[Path], identity: object, settings: Preprocessing, work: Path
+) -> dict[Path, HandFrame]:
+    cache = work / f"frames-{fingerprint(identity, settings, [array.name for array in stored])}.npy"
     if not cache.exists():
-        rows = [
-            astuple(HandFrame.of(seen.regions)) if seen.regions else [np.nan] * 4 for seen in locate(detector, stored)
-        ]
+        rows = []
+        for array, seen in zip(stored, locate(detector, stored), strict=True):
+            # Of hands that differ in size, nothing says which one the label is for.
+            if seen.regions and not differ_in_size([hand.box.longest_side for hand in seen.hands if hand.regions]):
+                [hand] = detector.posed([(np.load(array), seen.regions)], settings)
+                rows.append(astuple(hand.image_frame))
+            else:
+                rows.append((np.nan,) * 4)
         with whole_file(cache) as path:
             np.save(path, np.array(rows))
     return {array: HandFrame(*row) for array, row in zip(stored, np.load(cache).tolist(), strict=True) if row[2] > 0}

@@ -5,7 +5,7 @@ import logging
 import os
 import shutil
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -23,9 +23,11 @@ from boneage.inference.cascade import Estimate
 from boneage.inference.folders import is_vacant, whole_folder
 from boneage.inference.manifest import FORMAT_VERSION, Manifest
 from boneage.inference.probe import Tensors, probe_name, write_probe
+from boneage.inference.radiograph import Pixels
 from boneage.inference.regional import RegionEstimate
 from boneage.training.cascade.network import Cascade, Served
 from boneage.training.errors import TrainingError
+from boneage.training.fingerprints import record_training_images
 from boneage.training.regional.network import Regional, ServedRegional
 
 _LARGE_TENSOR = 1024
@@ -52,13 +54,19 @@ def new_bundle(out: Path, manifest: Manifest) -> Iterator[Path]:
         (folder / names.MANIFEST).write_text(sealed.model_dump_json(indent=2) + "\n", "utf-8")
 
 
-def derive_bundle(parent: Bundle, out: Path, network: Cascade | None = None, **changes: Any) -> Bundle:
-    """A child of `parent` with these changes to its manifest and, if one is given, another cascade."""
+def derive_bundle(
+    parent: Bundle, out: Path, network: Cascade | None = None, learnt_from: Iterable[Pixels] = (), **changes: Any
+) -> Bundle:
+    """A child of `parent` with these changes to its manifest and, if one is given, another cascade.
+
+    `learnt_from` are the images whose labels went into it.
+    """
     manifest = Manifest.model_validate(
         dict(parent.manifest) | {"parent": parent.model_id, "metrics": {}, "adaptation": None} | changes
     )
     with new_bundle(out, manifest) as folder:
         copy_files(parent, folder, *parent.files)
+        record_training_images(folder, learnt_from, parent)
         if network is not None:
             write_cascade(folder, network, parent.tensors(names.CASCADE_PROBE)["crops"][0])
     return Bundle.open(out)

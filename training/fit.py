@@ -1,46 +1,74 @@
 """From labelled radiographs to a calibrated bundle."""
 
+from copy import deepcopy
 from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from boneage.inference.bundle import DETECTOR_GRAPH, DETECTOR_PROBE, Bundle, SourceFeatures
+from boneage.inference.bundle import DETECTOR_GRAPH, DETECTOR_PROBE, REFERENCE_HANDS, Bundle, SourceFeatures
 from boneage.inference.cascade import Estimate
-from boneage.inference.manifest import Calibration, Manifest, Preprocessing
+from boneage.inference.manifest import Calibration, Manifest, Preprocessing, RegionalCalibration
 from boneage.inference.radiograph import Sex
 from boneage.training import export, probe
 from boneage.training.calibration import FEWEST_TO_NARROW, interval_factor
 from boneage.training.cascade.network import Cascade
-from boneage.training.cascade.samples import Located
 from boneage.training.cascade.train import check_start, estimates, train_cascade
 from boneage.training.corpus import Corpus, Sources, prepare
 from boneage.training.devices import rank
 from boneage.training.errors import TrainingError
+from boneage.training.fingerprints import record_training_images
 from boneage.training.held_out import HeldOut
-from boneage.training.readers import AS_THEY_ARE, Lines, before_the_line, readers_lines
+from boneage.training.located import Located
+from boneage.training.readers import AS_THEY_ARE, Lines, before_the_line, readers_calibration
 from boneage.training.recipe import Recipe
+from boneage.training.regional.calibration import calibrate_regional
+from boneage.training.regional.network import Regional
+from boneage.training.regional.train import Lessons, train_regional
 
 _SOURCE_FEATURES = 2000
+_MOST_SHOWN = 200
+"""Of the held-out hands, for the error that is shown after each epoch."""
 
 
-def check(recipe: Recipe, out: Path) -> None:
-    """What can be known before any image is read."""
+def checked(recipe: Recipe, out: Path, base: Bundle) -> Recipe:
+    """The recipe in full, after the checks that need no image."""
     export.check_destination(out)
-    check_start(recipe.cascade, recipe.preprocessing)
+    if recipe.cascade.start == "shipped":
+        recipe = recipe.after(base.manifest)
+        check_start(recipe, base.manifest)
+    return recipe
 
 
-def fit(sources: Sources, recipe: Recipe, out: Path, work: Path) -> None:
-    """Each stage that `work` holds already is skipped, and one that was cut short resumes."""
-    check(recipe, out)
-    parent = Bundle.open() if recipe.cascade.start == "shipped" else None
-    corpus = prepare(sources, recipe, work)
-    lines = readers_lines(parent, corpus.training, recipe.limits, work) if parent else AS_THEY_ARE
-    hands = [before_the_line(hand, lines) for hand in corpus.training]
-    network = train_cascade(hands + corpus.other_hands, corpus.not_hands, recipe, work)
+def fit(sources: Sources, recipe: Recipe, out: Path, work: Path, base: Bundle | None = None) -> None:
+    """Each stage that `work` holds already is skipped, and one that was cut short resumes.
+
+    Networks that the recipe does not start afresh come from `base`, by default the shipped bundle.
+    """
+    base = base or Bundle.open()
+    recipe = checked(recipe, out, base)
+    parent = base if recipe.cascade.start == "shipped" else None
+    corpus = prepare(sources, recipe, work, base)
+    readers = readers_calibration(parent, corpus.training, recipe.limits, work) if parent else None
+    lines = readers.lines if readers else AS_THEY_ARE
+    hands, shown = _before(lines, corpus.training), _before(lines, corpus.held_out[:_MOST_SHOWN])
+    network = train_cascade(hands + corpus.other_hands, corpus.not_hands, recipe, work, parent, shown)
+    model = _calibrate(network, lines, corpus.held_out, recipe, parent)
+    answers = list(estimates(model.network, corpus.training, model.preprocessing, "Reading the training hands"))
+    if recipe.regional.enabled:
+        settled = recipe.model_copy(update={"preprocessing": model.preprocessing})
+        model = _with_regions(model, answers, corpus, settled, work, parent, readers and readers.regional)
     if rank() == 0:
-        _write_bundle(corpus, _calibrate(network, lines, corpus.held_out, recipe, parent), recipe, parent, out)
+        counts = {
+            "training_images": len(corpus.training),
+            "refused_images": len(sources.cases) - len(corpus.training) - model.metrics["calibration_images"],
+        }
+        _write_bundle(corpus, model._replace(metrics=counts | model.metrics), answers, recipe, base, out)
+
+
+def _before(lines: Lines, hands: list[Located]) -> list[Located]:
+    return [before_the_line(hand, lines) for hand in hands]
 
 
 class _Calibrated(NamedTuple):
@@ -50,6 +78,7 @@ class _Calibrated(NamedTuple):
     answers: list[Estimate]
     """For each held-out hand."""
     metrics: dict[str, Any]
+    regional: Regional | None = None
 
 
 def _calibrate(
@@ -81,40 +110,83 @@ def _calibrate(
             "gain_interval_months": held_out.gain_interval_months(before),
             "kept_network": spoilt,
         }
-    factor = max(interval_factor(held_out.errors_months, held_out.spreads), least_factor)
+    factor = max(interval_factor(held_out.errors_months, held_out.spreads, held_out.groupings), least_factor)
     own = {"calibration_images": sum(read), "calibration_mae_months": held_out.mae_months}
     return _Calibrated(network, preprocessing, Calibration(lines=lines, interval_factor=factor), answers, own | metrics)
 
 
-def _write_bundle(corpus: Corpus, model: _Calibrated, recipe: Recipe, parent: Bundle | None, out: Path) -> None:
-    random = np.random.default_rng(recipe.seed)
-    shuffled = [corpus.training[index] for index in random.permutation(len(corpus.training))]
-    more = shuffled[: max(_SOURCE_FEATURES - len(corpus.held_out), 0)]
-    hands = corpus.held_out + more
-    answers = model.answers + list(estimates(model.network, more, model.preprocessing, "Taking features"))
-    shipped = parent or (Bundle.open() if corpus.detector is None else None)
+def _with_regions(
+    model: _Calibrated,
+    answers: list[Estimate],
+    corpus: Corpus,
+    recipe: Recipe,
+    work: Path,
+    parent: Bundle | None,
+    inherited: RegionalCalibration | None,
+) -> _Calibrated:
+    """A regional network that the held-out hands show to be unusable gives way to the parent's, or to none."""
+    lines = inherited.lines if inherited else model.calibration.lines
+    fallbacks = [Regional.load(parent)] if parent and inherited else []
+    start = deepcopy(fallbacks[0] if fallbacks else Regional(model.network))
+    teacher_months = {
+        hand.pixels: model.calibration.lines[hand.sex].then(lines[hand.sex].inverse())(answer.months)
+        for hand, answer in zip(corpus.training, answers, strict=True)
+        if hand.sex
+    }
+    lessons = Lessons(_before(lines, corpus.training), teacher_months, _before(lines, corpus.held_out[:_MOST_SHOWN]))
+    for network in (train_regional(start, lessons, recipe, work, bool(fallbacks)), *fallbacks):
+        regional = calibrate_regional(network, lines, corpus.held_out, recipe, inherited)
+        if regional.is_usable(model.metrics["calibration_mae_months"]):
+            return model._replace(
+                regional=network,
+                calibration=model.calibration.model_copy(update={"regional": regional.calibration}),
+                metrics=model.metrics | {"calibration_region_mae_months": regional.mae_months},
+            )
+    return model
+
+
+def _write_bundle(
+    corpus: Corpus, model: _Calibrated, answers: list[Estimate], recipe: Recipe, base: Bundle, out: Path
+) -> None:
+    """`answers` are for the training hands."""
+    parent = base if recipe.cascade.start == "shipped" else None
+    borrows = parent is not None or corpus.detector is None
     manifest = Manifest(
         name=recipe.name,
         scale=recipe.scale,
-        detector_px=shipped.manifest.detector_px if shipped and corpus.detector is None else recipe.detector.side_px,
+        detector_px=base.manifest.detector_px if corpus.detector is None else recipe.detector.side_px,
         preprocessing=model.preprocessing,
         architecture=recipe.cascade.architecture,
         calibration=model.calibration,
         limits=recipe.limits,
         # Weights that are carried over bring their terms along.
-        provenance=recipe.provenance.after(shipped.manifest.provenance) if shipped else recipe.provenance,
+        provenance=recipe.provenance.after(base.manifest.provenance) if borrows else recipe.provenance,
         parent=parent.model_id if parent else None,
-        metrics={"training_images": len(corpus.training)} | model.metrics,
+        metrics=model.metrics,
     )
     with export.new_bundle(out, manifest) as folder:
-        if corpus.detector is not None:
+        if corpus.detector is None:
+            export.copy_files(base, folder, DETECTOR_GRAPH, DETECTOR_PROBE)
+        else:
             export.write_detector(folder, corpus.detector, probe.for_detector(manifest.detector_px))
-        elif shipped:
-            export.copy_files(shipped, folder, DETECTOR_GRAPH, DETECTOR_PROBE)
         export.write_cascade(folder, model.network, probe.for_cascade(model.preprocessing))
-        source = SourceFeatures(
-            np.stack([answer.features for answer in answers]),
-            np.array([hand.months for hand in hands], np.float32),
-            np.array([hand.sex is Sex.MALE for hand in hands], np.float32),
+        if model.regional:
+            export.write_regional(folder, model.regional, probe.for_regional(model.preprocessing))
+        if borrows and recipe.scale == base.manifest.scale and REFERENCE_HANDS in base.files:
+            export.copy_files(base, folder, REFERENCE_HANDS)
+        hands = corpus.held_out + corpus.training
+        record_training_images(folder, (np.load(hand.pixels) for hand in hands), parent)
+        export.write_source_features(
+            folder, _source_features(hands, model.answers + answers, len(corpus.held_out), recipe.seed)
         )
-        export.write_source_features(folder, SourceFeatures(*(part[:_SOURCE_FEATURES] for part in source)))
+
+
+def _source_features(hands: list[Located], answers: list[Estimate], held_out: int, seed: int) -> SourceFeatures:
+    """The held-out hands, which come first, and then a sample of the rest."""
+    rest = held_out + np.random.default_rng(seed).permutation(len(hands) - held_out)
+    rows = [*range(held_out), *rest][:_SOURCE_FEATURES]
+    return SourceFeatures(
+        np.stack([answers[row].features for row in rows]),
+        np.array([hands[row].months for row in rows], np.float32),
+        np.array([hands[row].sex == Sex.MALE for row in rows], np.float32),
+    )

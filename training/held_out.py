@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from boneage.inference.cascade import Estimate
-from boneage.training.cascade.samples import Located
+from boneage.inference.regions import Region
+from boneage.training.calibration import age_bands
 from boneage.training.evaluation.statistics import mean_interval
 from boneage.training.evaluation.summary import figure
+from boneage.training.located import Located
 from boneage.training.readers import Lines
 
 
@@ -19,14 +21,20 @@ class HeldOut:
     errors_months: NDArray[np.float64]
     spreads: NDArray[np.float64]
     patients: list[str]
+    groupings: tuple[ArrayLike, ...] = ()
+    """Each hand's sex, site and band of age."""
 
     @classmethod
     def of(cls, hands: Sequence[Located], answers: Sequence[Estimate], lines: Lines) -> "HeldOut":
-        errors = []
-        for hand, answer in zip(hands, answers, strict=True):
-            assert hand.sex and hand.months is not None
-            errors.append(lines[hand.sex].slope * answer.months + lines[hand.sex].offset_months - hand.months)
-        return cls(np.array(errors), np.array([answer.spread for answer in answers]), [hand.patient for hand in hands])
+        months = np.array(
+            [lines[hand.sex](answer.months) for hand, answer in zip(hands, answers, strict=True) if hand.sex]
+        )
+        groupings = ([str(hand.sex) for hand in hands], [hand.site or "" for hand in hands], age_bands(months))
+        errors, spreads = (
+            months - np.array([hand.months for hand in hands]),
+            np.array([answer.spread for answer in answers]),
+        )
+        return cls(errors, spreads, [hand.patient for hand in hands], groupings)
 
     @property
     def mae_months(self) -> float:
@@ -42,6 +50,7 @@ class HeldOut:
 
 
 def in_words(metrics: dict[str, Any]) -> Iterator[str]:
+    yield f"It was trained on {metrics['training_images']} hands. {metrics['refused_images']} images were refused."
     yield (
         f"On {metrics['calibration_images']} held-out hands its mean absolute error is "
         f"{metrics['calibration_mae_months']:.2f} months."
@@ -53,3 +62,7 @@ def in_words(metrics: dict[str, Any]) -> Iterator[str]:
             yield "Training made the network clearly worse, so the bundle has the parent's. Try a lower learning_rate."
         if not gain or gain[0] <= 0:
             yield "That does not show it to be the better model. Evaluate both on more children."
+    if regions := metrics.get("calibration_region_mae_months"):
+        yield "By region: " + ", ".join(f"{Region(name).label} {mae:.2f}" for name, mae in regions.items()) + "."
+    else:
+        yield "It gives no regional ages: the recipe turns them off, or they need more images or epochs."

@@ -1,4 +1,4 @@
-"""The training loop of both networks. A killed run resumes at its last checkpoint, with the same samples."""
+"""The training loop of every network. A killed run resumes at its last checkpoint, with the same samples."""
 
 import copy
 import math
@@ -47,6 +47,8 @@ class Stage:
     seed: int
     mixed_precision_on_cpu: bool = False
     """Only for a network whose depthwise kernels are frozen: their gradients are far slower in bfloat16."""
+    held_out_error: Callable[[Any], float] | None = None
+    """A network's mean absolute error in months, to be shown after each epoch."""
 
 
 def train(network: nn.Module, samples: Samples, objective: Objective, stage: Stage) -> None:
@@ -108,6 +110,9 @@ def _run(network: nn.Module, samples: Samples, objective: Objective, stage: Stag
         if step % epoch_steps == 0 or step == steps:
             epoch_loss = _mean_of_all(losses, stage.title)
             remark, losses = f"epoch {math.ceil(step / epoch_steps)}, loss {epoch_loss:.3f}", []
+            if stage.held_out_error and rank() == 0:
+                console.print(f"{stage.title}: {remark}, held-out error {stage.held_out_error(average):.2f} months")
+                network.train()
             if schedule.decay == "plateau":
                 plateau.step(epoch_loss)
         if rank() == 0 and (step == done + 1 or time.monotonic() - saved > _CHECKPOINT_SECONDS):

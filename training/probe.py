@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from boneage.inference.crops import HandFrame, cut_crops
+from boneage.inference.crops import Hand, HandFrame, cut_crops
 from boneage.inference.detector import letterbox
 from boneage.inference.manifest import Preprocessing
 
@@ -23,3 +23,7 @@ def for_detector(side_px: int) -> NDArray[np.float32]:
 
 def for_cascade(preprocessing: Preprocessing) -> NDArray[np.float32]:
     return cut_crops(np.asarray(Image.open(_HAND)), _FRAME, preprocessing)
+
+
+def for_regional(preprocessing: Preprocessing) -> dict[str, NDArray[np.float32]]:
+    return Hand.of(np.asarray(Image.open(_HAND)), _FRAME, preprocessing).region_crops()

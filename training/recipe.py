@@ -7,10 +7,12 @@ from typing import Literal, Self
 from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from boneage.inference.assessment import Scale
-from boneage.inference.manifest import Architecture, Limits, Preprocessing, Provenance, Section
+from boneage.inference.manifest import Architecture, Limits, Manifest, Preprocessing, Provenance, Section
 from boneage.training.errors import TrainingError
 
 RECIPES = Path(__file__).with_name("recipes")
+_FINE_TUNING = {"batch": 8, "learning_rate": 1e-5}
+"""At a new network's rate, a dozen steps move a trained one's ages by months."""
 
 
 class Schedule(Section):
@@ -52,7 +54,7 @@ class Loss(Section):
 
 class CascadeRecipe(Section):
     start: Literal["shipped", "imagenet", "random"] = "shipped"
-    """`imagenet` downloads the backbone's weights from huggingface.co."""
+    """`shipped` means the bundle of `--model`, if given. `imagenet` downloads weights from huggingface.co."""
     architecture: Architecture = Architecture()
     frozen: tuple[str, ...] = ()
     """Modules of the backbone that do not learn, by timm's names."""
@@ -67,28 +69,25 @@ class CascadeRecipe(Section):
     @field_validator("schedule")
     @classmethod
     def _complete(cls, schedule: Schedule, so_far: ValidationInfo) -> Schedule:
-        # At a new network's rate, a dozen steps move a trained one's ages by months.
-        return (
-            schedule.with_defaults(batch=8, learning_rate=1e-5) if so_far.data.get("start") == "shipped" else schedule
-        )
+        return schedule.with_defaults(**_FINE_TUNING) if so_far.data.get("start") == "shipped" else schedule
 
 
 class RegionalRecipe(Section):
     """The regional network is a copy of the cascade, fine-tuned on the three regions."""
 
+    enabled: bool = True
     frozen: tuple[str, ...] = ("conv_stem", "bn1", "blocks.0", "blocks.1", "blocks.2")
     """Modules that do not learn, where the backbone has them. Its depthwise kernels never do."""
-    schedule: Schedule = Field(default=Schedule(), validate_default=True)
+    schedule: Schedule = Schedule()
+    """By default as gentle as the cascade's where a trained regional network is the start."""
     teacher_weight: float = Field(default=0.5, ge=0, le=1)
     """How far the target is moved from the label to the cascade's age for the whole hand."""
     strong_augmentation: float = Field(default=0.35, ge=0, le=1)
     obstructed: float = Field(default=0.16, ge=0, lt=1)
     """The share of samples that get a cast, a splint, burn-out or missing fingers."""
 
-    @field_validator("schedule")
-    @classmethod
-    def _complete(cls, schedule: Schedule) -> Schedule:
-        return schedule.with_defaults(batch=16)
+    def schedule_for(self, trained: bool) -> Schedule:
+        return self.schedule.with_defaults(**_FINE_TUNING if trained else {"batch": 16, "learning_rate": 5e-4})
 
 
 class Recipe(Section):
@@ -114,6 +113,29 @@ class Recipe(Section):
         if self.teacher and self.teacher.start == "shipped":
             raise ValueError('a teacher needs start = "imagenet" or "random"')
         return self
+
+    def after(self, parent: Manifest) -> "Recipe":
+        """For fine-tuning: what this recipe leaves unsaid about the model is as in the parent."""
+        unsaid = {"scale", "preprocessing"} - self.model_fields_set
+        limits = parent.limits.model_copy(
+            update={name: getattr(self.limits, name) for name in self.limits.model_fields_set}
+        )
+        cascade = self.cascade
+        if "architecture" not in cascade.model_fields_set:
+            cascade = cascade.model_copy(update={"architecture": parent.architecture})
+        return self.model_copy(
+            update={name: getattr(parent, name) for name in unsaid} | {"limits": limits, "cascade": cascade}
+        )
+
+    def with_epochs(self, epochs: float) -> "Recipe":
+        """Both age networks trained for so long."""
+        parts = {"cascade": self.cascade, "regional": self.regional}
+        return self.model_copy(
+            update={
+                name: part.model_copy(update={"schedule": part.schedule.model_copy(update={"epochs": epochs})})  # type: ignore[attr-defined]
+                for name, part in parts.items()
+            }
+        )
 
     @classmethod
     def read(cls, source: Path | str) -> "Recipe":

@@ -132,7 +132,7 @@ def test_the_interval_is_recalibrated_to_noisier_readers(parent, source, site):
 
     def coverage(model, hands):
         half_months = model.calibration.interval_factor * model.spread(hands)
-        return ((model.reported(hands) - hands.months).abs() <= half_months).float().mean()
+        return (model.errors_months(hands).abs() <= half_months).float().mean()
 
     assert coverage(parent, read[500:]) < 0.8
     assert coverage(model, read[500:]) == pytest.approx(0.9, abs=0.04)
@@ -140,7 +140,7 @@ def test_the_interval_is_recalibrated_to_noisier_readers(parent, source, site):
 
 def test_no_child_is_scored_by_a_fit_that_saw_its_label(parent, source, site):
     repeated = site[np.repeat(np.arange(10), 3)]
-    labelled = replace(repeated, months=parent.reported(repeated))
+    labelled = replace(repeated, months=parent.months(repeated))
     labelled.months[:3] += 20
     trial = cross_validate(Adapter(parent, source, site), labelled, [OFFSET])
     assert trial.errors[OFFSET][:3] == pytest.approx(trial.errors[PARENT][:3], abs=0.3)
@@ -207,7 +207,7 @@ def test_the_proof_tabulates_gains_and_flags_what_is_unsafe(parent, source, site
 
     accuracy = rows(tables.accuracy("Clinic", measured))
     assert float(accuracy["0", "no adaptation"][0]) == pytest.approx(
-        (parent.reported(scored) - scored.months).abs().mean().item(), abs=0.01
+        parent.errors_months(scored).abs().mean().item(), abs=0.01
     )
     assert accuracy["all", "fine-tuning"][3] == "100%"
     assert abs(float(accuracy["150", "offset"][4])) < 2.5 < 6 < -float(accuracy["0", "no adaptation"][4])

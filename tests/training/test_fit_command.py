@@ -16,10 +16,10 @@ from boneage.inference.radiograph import Sex
 from boneage.inference.spreadsheet import SpreadsheetError
 from boneage.training import cli, fit, probe, workspace
 from boneage.training.cascade.network import Cascade
-from boneage.training.cascade.samples import Located
 from boneage.training.cascade.train import estimates, train_cascade
 from boneage.training.detector.labels import read_regions
 from boneage.training.labels import read_cases
+from boneage.training.located import Located
 from boneage.training.readers import AS_THEY_ARE
 from boneage.training.recipe import Recipe
 from tests.support import outbound

@@ -9,11 +9,11 @@ from boneage.inference.detector import letterbox, overlap
 from boneage.inference.engines import open_engine
 from boneage.inference.radiograph import Sex
 from boneage.training import export, loop
-from boneage.training.cascade.samples import Located
 from boneage.training.cascade.train import estimates, train_cascade
 from boneage.training.detector.outlines import bounds
 from boneage.training.detector.samples import Outlined
 from boneage.training.detector.train import torch_detector, train_detector
+from boneage.training.located import Located
 from boneage.training.recipe import Recipe
 from tests.training.drawn import SIDE_PX, draw_hand
 

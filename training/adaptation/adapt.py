@@ -1,6 +1,6 @@
 """From a site's images, with whatever labels it has, to an ordinary bundle."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,13 +10,15 @@ from pydantic import ValidationError
 from boneage.inference.assessor import Assessor
 from boneage.inference.bundle import Bundle
 from boneage.inference.manifest import Manifest
+from boneage.inference.radiograph import Pixels, Radiograph
+from boneage.inference.reading import read_radiograph
 from boneage.training import export
 from boneage.training.adaptation import record
 from boneage.training.adaptation.choice import FEWEST_CHILDREN, cross_validate
 from boneage.training.adaptation.hands import Hands
 from boneage.training.adaptation.methods import METHODS, PARENT, Adapter, Alignment, Correction, Method, one_thread
 from boneage.training.adaptation.model import Model
-from boneage.training.calibration import FEWEST_TO_NARROW, interval_factor
+from boneage.training.calibration import FEWEST_TO_NARROW, age_bands, interval_factor
 from boneage.training.cascade.network import Cascade
 from boneage.training.case import Case
 from boneage.training.errors import TrainingError
@@ -75,18 +77,27 @@ def adapt(assessor: Assessor, cases: Sequence[Case], out: Path, name: str, force
         console.print("Exporting the new network")
         network = Cascade.load(parent)
         network.head = adapted.model.head
-    return export.derive_bundle(parent, out, network, name=name, calibration=adapted.model.calibration, adaptation=made)
+    learnt_from = _pixels(case for case in cases if case.months is not None)
+    changes = {"name": name, "calibration": adapted.model.calibration, "adaptation": made}
+    return export.derive_bundle(parent, out, network, learnt_from, **changes)
+
+
+def _pixels(cases: Iterable[Case]) -> Iterator[Pixels]:
+    for case in cases:
+        if isinstance(image := read_radiograph(case.path, policy=None), Radiograph):
+            yield image.pixels
 
 
 def choose(adapter: Adapter, labelled: Hands, methods: Sequence[Method], forced: Method | None = None) -> Adapted:
     """The best of `methods`, fitted on all the labels, with its interval set from its cross-validated errors."""
     if labelled.children < FEWEST_CHILDREN:
         method = forced or (_ARL if _ARL in methods and len(adapter.local) >= _FEWEST_FOR_UNCHECKED_ARL else PARENT)
-        return Adapted(method, adapter.fit(method), None)
+        return Adapted(method, adapter.fit(method).with_regions_following(adapter.parent, adapter.local), None)
     trial = cross_validate(adapter, labelled, [forced] if forced else methods)
     method = forced or trial.best()
-    model = adapter.fit(method, labelled)
-    factor = interval_factor(trial.errors[method], trial.spreads[method])
+    model = adapter.fit(method, labelled).with_regions_following(adapter.parent, adapter.local)
+    groupings = (labelled.male[:, 0], age_bands(model.months(labelled)))
+    factor = interval_factor(trial.errors[method], trial.spreads[method], groupings)
     if labelled.children < FEWEST_TO_NARROW:
         factor = max(factor, adapter.factor_for_parents_width(model))
     errors = trial.errors[method] if forced or method == PARENT else trial.errors_of_choosing()

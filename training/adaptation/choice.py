@@ -64,7 +64,7 @@ def cross_validate(adapter: Adapter, labelled: Hands, methods: Sequence[Method])
         rest, held_out = labelled[~own], labelled[own]
         for method in errors:
             model = adapter.fit(method, rest)
-            errors[method][own] = (model.reported(held_out) - held_out.months).numpy()
+            errors[method][own] = model.errors_months(held_out).numpy()
             spreads[method][own] = model.spread(held_out).numpy()
     return Trial(labelled, folds, errors, spreads)
 

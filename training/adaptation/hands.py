@@ -13,10 +13,10 @@ from boneage.inference.assessor import Assessor
 from boneage.inference.bundle import Bundle
 from boneage.inference.radiograph import Sex
 from boneage.inference.refusal import Refusal
-from boneage.training.cascade.samples import Located
 from boneage.training.case import Case
 from boneage.training.errors import TrainingError
 from boneage.training.evaluation.outcomes import assess_cases
+from boneage.training.located import Located
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Hands:
     def of(cls, cases: Sequence[Case | Located], features: list[Tensor]) -> "Hands":
         return cls(
             torch.stack(features),
-            torch.tensor([[float(case.sex is Sex.MALE)] for case in cases]),
+            torch.tensor([[float(case.sex == Sex.MALE)] for case in cases]),
             torch.tensor([torch.nan if case.months is None else float(case.months) for case in cases]),
             np.array([case.patient for case in cases]),
         )

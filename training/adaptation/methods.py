@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from typing import NamedTuple
 
 import torch
 
@@ -33,12 +33,17 @@ class Correction(StrEnum):
     FINE_TUNING = "fine-tuning"
 
 
-class Method(NamedTuple):
+@dataclass(frozen=True)
+class Method:
     alignment: Alignment = Alignment.NONE
     correction: Correction = Correction.NONE
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "alignment", Alignment(self.alignment))
+        object.__setattr__(self, "correction", Correction(self.correction))
+
     def __str__(self) -> str:
-        return " + ".join(part for part in self if part != "none") or "parent"
+        return " + ".join(part for part in (self.alignment, self.correction) if part != "none") or "parent"
 
 
 PARENT = Method()

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from boneage.inference.bundle import Bundle
 from boneage.inference.manifest import Calibration, Limits, Line
 from boneage.inference.radiograph import Sex
+from boneage.inference.scoring import error_months
 from boneage.training.adaptation.hands import Hands
 from boneage.training.cascade.network import Cascade, Head
 
@@ -27,13 +28,7 @@ class Model:
         return isinstance(self.head.hidden, nn.Linear)
 
     def followed_by(self, lines: dict[Sex, Line]) -> "Model":
-        both = {
-            sex: Line(
-                slope=lines[sex].slope * first.slope,
-                offset_months=lines[sex].slope * first.offset_months + lines[sex].offset_months,
-            )
-            for sex, first in self.calibration.lines.items()
-        }
+        both = {sex: first.then(lines[sex]) for sex, first in self.calibration.lines.items()}
         return replace(self, calibration=self.calibration.model_copy(update={"lines": both}))
 
     def with_interval_factor(self, factor: float) -> "Model":
@@ -41,7 +36,7 @@ class Model:
 
     def on_line(self, months: Tensor, male: Tensor) -> Tensor:
         girls, boys = (self.calibration.lines[sex] for sex in (Sex.FEMALE, Sex.MALE))
-        return _by_sex(male, girls.slope * months + girls.offset_months, boys.slope * months + boys.offset_months)
+        return _by_sex(male, girls(months), boys(months))
 
     @torch.no_grad()
     def months(self, hands: Hands) -> Tensor:
@@ -52,9 +47,28 @@ class Model:
     def spread(self, hands: Hands) -> Tensor:
         return self.head(hands.features, hands.male).spread
 
-    def reported(self, hands: Hands) -> Tensor:
-        ends = self.limits.mature_months
-        return self.months(hands).clamp(min=0).minimum(_by_sex(hands.male, ends[Sex.FEMALE], ends[Sex.MALE]))
+    def errors_months(self, hands: Hands) -> Tensor:
+        """Of the results that the node would report, scored as `evaluate` scores them."""
+        months, ends = self.months(hands).clamp(min=0), self.limits.mature_months
+        end = _by_sex(hands.male, ends[Sex.FEMALE], ends[Sex.MALE])
+        infant = (months < self.limits.youngest_months) & self.limits.open_ends
+        bound = months + self.calibration.interval_factor * self.spread(hands)
+        reported = torch.where(infant, bound, months.minimum(end))
+        return error_months(reported, hands.months, at_or_above=months >= end, at_or_below=infant)
+
+    def with_regions_following(self, parent: "Model", hands: Hands) -> "Model":
+        """Move the regions' ages as this model moves the whole hand's from its parent's, by a line for each sex."""
+        if self is parent or not (regional := parent.calibration.regional):
+            return self
+        lines = {}
+        for sex, line in regional.lines.items():
+            as_this_sex = replace(hands, male=torch.full_like(hands.male, sex is Sex.MALE))
+            before, after = (model.months(as_this_sex).double() for model in (parent, self))
+            centred = before - before.mean()
+            slope = 1 + float((centred * (after - before)).sum() / centred.square().sum().clamp(min=1))
+            lines[sex] = line.then(Line(slope=slope, offset_months=float((after - slope * before).mean())))
+        moved = regional.model_copy(update={"lines": lines})
+        return replace(self, calibration=self.calibration.model_copy(update={"regional": moved}))
 
 
 def _by_sex(male: Tensor, girls: Tensor | float, boys: Tensor | float) -> Tensor:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,6 +12,7 @@ from boneage.inference.manifest import Preprocessing
 from boneage.inference.radiograph import Sex
 from boneage.training import augmentation
 from boneage.training.augmentation import Picture
+from boneage.training.located import Located
 from boneage.training.loop import Batch
 from boneage.training.recipe import CascadeRecipe
 
@@ -26,16 +26,6 @@ _EDGES = (
 )
 _REPEATS = ((12, 10), (20, 5), (36, 2))
 """Under so many months, a hand is drawn so many times an epoch."""
-
-
-@dataclass(frozen=True)
-class Located:
-    pixels: Path
-    frame: HandFrame
-    sex: Sex | None = None
-    months: float | None = None
-    patient: str = ""
-    site: str | None = None
 
 
 @dataclass(frozen=True)
@@ -65,7 +55,7 @@ class CascadeSamples:
         crops = torch.from_numpy(cut_crops(picture, frame, self.preprocessing))
         aged = whole and source.months is not None
         # An image with no label gets either sex, so that a refusal never depends on it.
-        male = source.sex is Sex.MALE if source.sex else random.random() < 0.5
+        male = source.sex == Sex.MALE if source.sex else random.random() < 0.5
         return {
             "crops": (crops.flip(2) if random.random() < 0.5 else crops).half(),
             "male": torch.tensor([float(male)]),

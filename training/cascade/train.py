@@ -1,40 +1,42 @@
 """Trains one cascade network, alone or under a teacher, and runs it over located hands."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from boneage.inference.bundle import Bundle
 from boneage.inference.cascade import Estimate, estimate
-from boneage.inference.crops import cut_crops
-from boneage.inference.manifest import Preprocessing
+from boneage.inference.manifest import Manifest, Preprocessing
 from boneage.training.cascade.loss import cascade_loss
 from boneage.training.cascade.network import Cascade, Served
-from boneage.training.cascade.samples import CascadeSamples, Located
+from boneage.training.cascade.samples import CascadeSamples, with_infants_repeated
 from boneage.training.devices import TorchEngine, device
 from boneage.training.errors import TrainingError
+from boneage.training.located import Located, in_batches, mean_error_months
 from boneage.training.loop import Batch, Stage, train
-from boneage.training.progress import track
 from boneage.training.recipe import CascadeRecipe, Recipe
 from boneage.training.workspace import fingerprint
 
-_BATCH = 16
 
-
-def train_cascade(hands: Sequence[Located], not_hands: Sequence[Located], recipe: Recipe, work: Path) -> Cascade:
-    """Train the recipe's teacher, if it has one, and then its cascade."""
-    teacher = None
+def train_cascade(
+    hands: Sequence[Located],
+    not_hands: Sequence[Located],
+    recipe: Recipe,
+    work: Path,
+    parent: Bundle | None = None,
+    held_out: Sequence[Located] = (),
+) -> Cascade:
+    """Train the recipe's teacher, if it has one, and then its cascade. `held_out` hands only show the progress."""
+    teacher, hands = None, with_infants_repeated(hands)
     if recipe.teacher:
         samples = CascadeSamples(hands, not_hands, recipe.preprocessing, recipe.teacher)
-        teacher = _train("teacher", samples, recipe.seed, work)
+        teacher = _train("teacher", samples, recipe.seed, work, None, held_out)
     samples = CascadeSamples(hands, not_hands, recipe.preprocessing, recipe.cascade)
     lessons = (recipe.teacher, recipe.teacher_weight) if teacher else ()
-    return _train("cascade", samples, recipe.seed + 1, work, teacher, recipe.teacher_weight, lessons)
+    return _train("cascade", samples, recipe.seed + 1, work, parent, held_out, teacher, recipe.teacher_weight, lessons)
 
 
 def _train(
@@ -42,15 +44,18 @@ def _train(
     samples: CascadeSamples,
     seed: int,
     work: Path,
+    parent: Bundle | None,
+    held_out: Sequence[Located],
     teacher: Cascade | None = None,
     teacher_weight: float = 0.0,
     lessons: tuple[object, ...] = (),
 ) -> Cascade:
     recipe = samples.recipe
     images = [(image.pixels.name, image.sex, image.months) for image in (*samples.hands, *samples.not_hands)]
-    weights = work / f"{role}-{fingerprint(images, samples.preprocessing, recipe, seed, lessons)}.safetensors"
+    key = fingerprint(images, samples.preprocessing, recipe, seed, lessons, parent and parent.model_id)
+    weights = work / f"{role}-{key}.safetensors"
     torch.manual_seed(seed)
-    network = _untrained(recipe, samples.preprocessing, download=not weights.exists())
+    network = _untrained(recipe, samples.preprocessing, parent, download=not weights.exists())
     teach: Any = teacher and teacher.to(device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     if teach is not None and recipe.schedule.compile:
@@ -64,21 +69,25 @@ def _train(
                 target = torch.lerp(target, teach(crops, batch["male"])[1].months, teacher_weight)
         return cascade_loss(forward(crops, batch["male"])[1], batch, target, recipe.loss)
 
-    train(network, samples, objective, Stage(f"Training the {role}", weights, recipe.schedule, seed))
+    def held_out_error(network: Cascade) -> float:
+        answers = estimates(network, held_out, samples.preprocessing)
+        return mean_error_months([answer.months for answer in answers], held_out)
+
+    shown = held_out_error if held_out else None
+    train(
+        network, samples, objective, Stage(f"Training the {role}", weights, recipe.schedule, seed, held_out_error=shown)
+    )
     return network
 
 
-def check_start(recipe: CascadeRecipe, preprocessing: Preprocessing) -> None:
-    if recipe.start == "shipped":
-        shipped = Bundle.open().manifest
-        if (recipe.architecture, preprocessing.crops) != (shipped.architecture, shipped.preprocessing.crops):
-            raise TrainingError(
-                'This architecture or these crops are not the shipped model\'s. Set start = "imagenet".'
-            )
+def check_start(recipe: Recipe, parent: Manifest) -> None:
+    if (recipe.cascade.architecture, recipe.preprocessing.crops) != (parent.architecture, parent.preprocessing.crops):
+        raise TrainingError(
+            f'This architecture or these crops are not those of {parent.model_id}. Set start = "imagenet".'
+        )
 
 
-def _untrained(recipe: CascadeRecipe, preprocessing: Preprocessing, download: bool) -> Cascade:
-    shipped = Bundle.open() if recipe.start == "shipped" else None
+def _untrained(recipe: CascadeRecipe, preprocessing: Preprocessing, parent: Bundle | None, download: bool) -> Cascade:
     network = Cascade(
         recipe.architecture,
         len(preprocessing.crops),
@@ -86,10 +95,10 @@ def _untrained(recipe: CascadeRecipe, preprocessing: Preprocessing, download: bo
         smoothed=recipe.loss.multi_point and recipe.loss.kind == "smoothed-focal",
         drop_path=recipe.drop_path,
         # Normalised by its own batches, a clinic of small children would look like children of every age.
-        keep_statistics=shipped is not None and preprocessing == shipped.manifest.preprocessing,
+        keep_statistics=parent is not None and preprocessing == parent.manifest.preprocessing,
     )
-    if shipped:
-        network.load_state_dict(Cascade.load(shipped).state_dict())
+    if parent:
+        network.load_state_dict(Cascade.load(parent).state_dict())
     modules = dict(network.backbone.named_modules())
     for name in recipe.frozen:
         if name not in modules:
@@ -99,13 +108,9 @@ def _untrained(recipe: CascadeRecipe, preprocessing: Preprocessing, download: bo
 
 
 def estimates(
-    network: Cascade, hands: Sequence[Located], preprocessing: Preprocessing, title: str
+    network: Cascade, hands: Sequence[Located], preprocessing: Preprocessing, title: str = ""
 ) -> Iterator[Estimate]:
     """What the node would compute for each of these labelled hands."""
     engine = TorchEngine(Served(network), Estimate._fields)
-    starts = range(0, len(hands), _BATCH)
-    with ThreadPoolExecutor(4) as pool:
-        for start in track(starts, title, len(starts)):
-            batch = hands[start : start + _BATCH]
-            crops = list(pool.map(lambda hand: cut_crops(np.load(hand.pixels), hand.frame, preprocessing), batch))
-            yield from estimate(engine, crops, [hand.sex for hand in batch if hand.sex], preprocessing.mirror_average)
+    for batch, sexes in in_batches(hands, preprocessing, title):
+        yield from estimate(engine, [hand.crops(preprocessing) for hand in batch], sexes, preprocessing.mirror_average)

@@ -11,7 +11,8 @@ from boneage.inference.crops import Hand, at_common_detail
 from boneage.inference.manifest import Preprocessing
 from boneage.inference.radiograph import Sex
 from boneage.training import augmentation
-from boneage.training.cascade.samples import Located, add_clutter, jittered
+from boneage.training.cascade.samples import add_clutter, jittered
+from boneage.training.located import Located
 from boneage.training.loop import Batch
 from boneage.training.recipe import RegionalRecipe
 from boneage.training.regional.obstructions import obstruct
@@ -48,7 +49,7 @@ class RegionalSamples:
             hand = replace(hand, mirrored=not hand.mirrored)
         in_view = hidden < _HIDDEN_OVER
         return {name: torch.from_numpy(crops) for name, crops in hand.region_crops().items()} | {
-            "male": torch.tensor([float(source.sex is Sex.MALE)]),
+            "male": torch.tensor([float(source.sex == Sex.MALE)]),
             "months": torch.full((3,), source.months or 0.0),
             "target": torch.full((3,), self.targets_months[index]),
             "aged": torch.tensor(in_view & (source.months is not None)).float(),

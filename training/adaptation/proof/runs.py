@@ -70,7 +70,7 @@ def run(
     answers = defaultdict(list)
     for seed in track(range(seeds), title, seeds):
         for arm, model, chosen in _models(parent, source, local, seed, methods):
-            errors = model.reported(scored) - scored.months
+            errors = model.errors_months(scored)
             covered = (model.months(scored) - scored.months).abs() <= model.calibration.interval_factor * model.spread(
                 scored
             )
