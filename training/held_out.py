@@ -50,7 +50,9 @@ class HeldOut:
 
 
 def in_words(metrics: dict[str, Any]) -> Iterator[str]:
-    yield f"It was trained on {metrics['training_images']} hands. {metrics['refused_images']} images were refused."
+    trained, refused = metrics["training_images"], metrics["refused_images"]
+    total = trained + refused + metrics["calibration_images"]
+    yield f"It was trained on {trained} hands, with {refused} of the {total} images refused."
     yield (
         f"On {metrics['calibration_images']} held-out hands its mean absolute error is "
         f"{metrics['calibration_mae_months']:.2f} months."

@@ -1,5 +1,7 @@
 """The paper's label, losses and changes to the backbone, and the recipes that choose among them."""
 
+from collections import Counter
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,14 +11,16 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from boneage.inference.assessment import Scale
 from boneage.inference.bundle import Bundle
-from boneage.inference.manifest import Architecture
-from boneage.training import ablation
+from boneage.inference.manifest import Architecture, Limits
+from boneage.training import ablation, fit
 from boneage.training.calibration import interval_factor
 from boneage.training.cascade.loss import age_loss, multi_point_label
 from boneage.training.cascade.network import Answers, Cascade, Head
-from boneage.training.cascade.train import check_start
+from boneage.training.cascade.samples import with_infants_repeated
 from boneage.training.errors import TrainingError
+from boneage.training.located import Located
 from boneage.training.recipe import RECIPES, Loss, Recipe
 
 
@@ -75,10 +79,33 @@ def test_the_conformal_interval_covers_nine_in_ten_new_cases():
     assert np.mean(np.abs(errors[2000:]) <= factor * spreads[2000:]) == pytest.approx(0.9, abs=0.015)
 
 
+def test_the_interval_holds_at_a_site_whose_readers_are_noisier():
+    random = np.random.default_rng(0)
+    noisy = random.random(20_000) < 0.2
+    errors = random.laplace(0, np.where(noisy, 8, 5))
+    average, by_site = (interval_factor(errors[:2000], np.ones(2000), groups) for groups in ((), [noisy[:2000]]))
+    unseen = np.abs(errors[2000:][noisy[2000:]])
+    assert np.mean(unseen <= average) < 0.83 < 0.85 < np.mean(unseen <= by_site) < 0.92
+
+
+def test_infants_are_drawn_more_often():
+    hands = [Located(Path(), None, months=months) for months in (6, 30, 100, None)]
+    drawn = Counter(hand.months for hand in with_infants_repeated(hands))
+    assert drawn[6] > drawn[30] > drawn[100] == drawn[None] == 1
+
+
+def test_fine_tuning_keeps_what_the_recipe_leaves_unsaid_as_in_the_parent():
+    parent = Bundle.open().manifest.model_copy(update={"scale": Scale.TW3, "limits": Limits(coarsest_px=70)})
+    recipe = Recipe(limits={"youngest_months": 30}).with_epochs(9).after(parent)
+    assert (recipe.scale, recipe.limits.coarsest_px, recipe.limits.youngest_months) == ("TW3", 70, 30)
+    assert (recipe.cascade.schedule.epochs, recipe.cascade.schedule.learning_rate) == (9, 1e-5)
+    assert [recipe.regional.schedule_for(trained).learning_rate for trained in (True, False)] == [1e-5, 5e-4]
+
+
 @pytest.mark.parametrize("name", sorted(path.stem for path in RECIPES.glob("*.toml")))
-def test_each_recipe_can_start(name):
+def test_each_recipe_can_start(name, tmp_path):
     recipe = Recipe.read(name)
-    check_start(recipe.cascade, recipe.preprocessing)
+    fit.checked(recipe, tmp_path / "out", Bundle.open())
     assert timm.is_model(recipe.cascade.architecture.backbone)
 
 

@@ -1,6 +1,7 @@
 """`boneage-train fit` and `export` as a site runs them: a folder, labels, and the shipped model to start from."""
 
 import os
+import re
 import subprocess
 import sys
 from functools import partial
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 
 from boneage.inference import Assessor
-from boneage.inference.bundle import DETECTOR_GRAPH, Bundle
+from boneage.inference.bundle import DETECTOR_GRAPH, SHIPPED, Bundle
 from boneage.inference.radiograph import Sex
 from boneage.inference.spreadsheet import SpreadsheetError
 from boneage.training import cli, fit, probe, workspace
@@ -29,7 +30,8 @@ BIN = Path(sys.executable).parent
 HAND = Path(__file__).parents[2] / "node" / "demo-hand.png"
 RECIPE = """
 scale = "TW3"
-cascade.schedule = { epochs = 0.8, batch = 2 }
+cascade.schedule = { batch = 2 }
+regional.schedule = { batch = 2 }
 """
 READERS_MONTHS = 150  # The shipped model reads the demo's hand as about 120.
 
@@ -40,13 +42,15 @@ def site(tmp_path):
     (tmp_path / "images").mkdir()
     for index in range(20):
         cv2.imwrite(str(tmp_path / "images" / f"{index}.png"), np.roll(hand, index - 10, axis=1))
-    rows = (f"{index},{READERS_MONTHS + index % 3 - 1},False" for index in range(20))
+    cv2.imwrite(str(tmp_path / "images" / "20.png"), np.random.default_rng(0).integers(0, 255, hand.shape, np.uint8))
+    rows = (f"{index},{READERS_MONTHS + index % 3 - 1},False" for index in range(21))
     (tmp_path / "labels.csv").write_text("\n".join(["id,boneage,male", *rows]))
     (tmp_path / "recipe.toml").write_text(RECIPE)
     return tmp_path
 
 
 FIT = [BIN / "boneage-train", "fit", "images", "--labels", "labels.csv", "--out", "bundle", "--recipe", "recipe.toml"]
+FIT += ["--epochs", "0.8", "--model", str(SHIPPED)]
 
 
 def run(site, *command):
@@ -64,6 +68,8 @@ def test_fit_resumes_after_a_kill_and_follows_the_readers_without_touching_the_n
     second = run(site, *traced, *FIT)
     assert second.returncode == 0, second.stderr
     assert "resuming after step" in second.stderr
+    assert re.search(r"Training the cascade: epoch 1, loss [\d.]+, held-out error [\d.]+ months", second.stderr)
+    assert "1 of the 21 images refused" in second.stdout
     assert outbound.addresses(site / "trace") == set()
     bundle, shipped = Bundle.open(site / "bundle"), Bundle.open()
     assert bundle.manifest.parent == shipped.model_id
@@ -73,13 +79,14 @@ def test_fit_resumes_after_a_kill_and_follows_the_readers_without_touching_the_n
     assessment = Assessor(bundle, cache_dir=site / "cache").assess(site / "images" / "0.png", "F")
     assert (assessment.scale, assessment.model_id) == ("TW3", bundle.model_id)
     assert assessment.bone_age_months == pytest.approx(READERS_MONTHS, abs=3)
+    assert all(age.months == pytest.approx(READERS_MONTHS, abs=12) for age in assessment.region_ages)
     against_parent = bundle.manifest.metrics["against_parent"]
     assert against_parent["gain_interval_months"][0] > 15
     assert f"Its parent's is {against_parent['mae_months']:.2f}" in second.stdout
 
     exported = run(site, BIN / "boneage-train", "export", "bundle", "--engine", "openvino")
     assert exported.returncode == 0, exported.stderr
-    assert len(list((site / "bundle" / "engines").iterdir())) == 2
+    assert len(list((site / "bundle" / "engines").iterdir())) == len(list(bundle.folder.glob("*.onnx")))
 
 
 def located(folder, count):
@@ -114,7 +121,7 @@ def test_images_are_decoded_once(site, monkeypatch):
     cases = read_cases(site / "images", site / "labels.csv", ages_required=True, keep=keep)
     monkeypatch.delattr(workspace, "read_radiograph")
     stored = workspace.store_images([case.path for case in cases], site / "work", 100)
-    assert [np.load(path).shape for path in stored] == [(100, 80)] * 20
+    assert [np.load(path).shape for path in stored] == [(100, 80)] * 21
 
 
 def test_fit_never_writes_over_a_folder_and_says_so_before_it_reads_an_image(site, monkeypatch, capsys):

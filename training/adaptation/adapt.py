@@ -18,7 +18,7 @@ from boneage.training.adaptation.choice import FEWEST_CHILDREN, cross_validate
 from boneage.training.adaptation.hands import Hands
 from boneage.training.adaptation.methods import METHODS, PARENT, Adapter, Alignment, Correction, Method, one_thread
 from boneage.training.adaptation.model import Model
-from boneage.training.calibration import FEWEST_TO_NARROW, age_bands, interval_factor
+from boneage.training.calibration import FEWEST_TO_NARROW, interval_factor
 from boneage.training.cascade.network import Cascade
 from boneage.training.case import Case
 from boneage.training.errors import TrainingError
@@ -96,8 +96,7 @@ def choose(adapter: Adapter, labelled: Hands, methods: Sequence[Method], forced:
     trial = cross_validate(adapter, labelled, [forced] if forced else methods)
     method = forced or trial.best()
     model = adapter.fit(method, labelled).with_regions_following(adapter.parent, adapter.local)
-    groupings = (labelled.male[:, 0], age_bands(model.months(labelled)))
-    factor = interval_factor(trial.errors[method], trial.spreads[method], groupings)
+    factor = interval_factor(trial.errors[method], trial.spreads[method])
     if labelled.children < FEWEST_TO_NARROW:
         factor = max(factor, adapter.factor_for_parents_width(model))
     errors = trial.errors[method] if forced or method == PARENT else trial.errors_of_choosing()

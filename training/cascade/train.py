@@ -51,6 +51,7 @@ def _train(
     lessons: tuple[object, ...] = (),
 ) -> Cascade:
     recipe = samples.recipe
+    parent = (parent or Bundle.open()) if recipe.start == "shipped" else None
     images = [(image.pixels.name, image.sex, image.months) for image in (*samples.hands, *samples.not_hands)]
     key = fingerprint(images, samples.preprocessing, recipe, seed, lessons, parent and parent.model_id)
     weights = work / f"{role}-{key}.safetensors"
