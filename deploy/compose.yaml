@@ -7,6 +7,7 @@ x-service: &service
   logging: {driver: local}
 
 x-settings: &settings
+  TZ: ${TZ:-UTC}
   BONEAGE_DATA_DIR: /var/lib/boneage
   BONEAGE_LEDGER__URL: postgresql://boneage:${POSTGRES_PASSWORD:?run setup.sh}@postgres:5432/boneage
   BONEAGE_BROKER__URL: redis://:${REDIS_PASSWORD:?run setup.sh}@redis:6379/0
@@ -41,7 +42,7 @@ x-node: &node
         node.request("GET", "/health")
         raise SystemExit(node.getresponse().status != 200)
     interval: 15s
-    timeout: 10s
+    timeout: 15s
     start_period: 5m
 
 services:
@@ -100,7 +101,7 @@ services:
         - -c
         - |
           import httpx
-          httpx.get("https://127.0.0.1:8443/health", verify=False, trust_env=False).raise_for_status()
+          httpx.get("https://127.0.0.1:8443/health", verify=False, trust_env=False, timeout=12).raise_for_status()
 
   postgres:
     <<: *service
@@ -135,6 +136,7 @@ services:
     profiles: [orthanc]
     image: orthancteam/orthanc:25.2.0
     environment:
+      TZ: ${TZ:-UTC}
       ORTHANC__DICOM_AET: ORTHANC
       ORTHANC__REGISTERED_USERS: '{"admin": "${ORTHANC_PASSWORD:?run setup.sh}"}'
       ORTHANC__DICOM_MODALITIES: '{"boneage": ["BONEAGE", "listener", 11112]}'

@@ -13,10 +13,14 @@ if [ ! -e tls/console.key ]; then
 fi
 chmod 644 tls/console.key tls/console.pem
 
+zone=$(readlink /etc/localtime | sed -n 's|.*zoneinfo/||p')
 cat >.env <<END
 POSTGRES_PASSWORD=$(openssl rand -hex 24)
 REDIS_PASSWORD=$(openssl rand -hex 24)
 ORTHANC_PASSWORD=$(openssl rand -hex 12)
+
+# The hospital's time zone, such as Europe/Berlin, for the times in reports and in the console. This is the host's.
+TZ=${TZ:-${zone:-UTC}}
 
 # These values are for trying the node with the orthanc profile. For real use, name your PACS and your senders,
 # and only then publish the ports on 0.0.0.0.

@@ -14,6 +14,9 @@ tests:
       - {series: 'boneage_oldest_undelivered_seconds{destination="PACS"}', values: 15x30}
       - {series: boneage_spool_free_bytes, values: 50000000000x30}
       - {series: boneage_notices, values: 0x30}
+      - {series: 'boneage_certificate_expiry_timestamp_seconds{setting="console.tls.ca"}', values: 2700000x30}
+      - {series: boneage_clock_step_seconds, values: 0x30}
+      - {series: boneage_broker_up, values: 1x20 0 0 1x8}
       - {series: 'boneage_scanner_flag{scanner="CR1", flag="drifting"}', values: 0x30}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[30m])', eval_time: 30m, exp_samples: []}
@@ -29,6 +32,9 @@ tests:
       - {series: 'boneage_oldest_undelivered_seconds{destination="PACS", instance="a"}', values: 0+60x30}
       - {series: 'boneage_oldest_undelivered_seconds{destination="PACS", instance="b"}', values: 0+60x30}
       - {series: 'boneage_spool_free_bytes{instance="a"}', values: 1000000000x30}
+      - {series: 'boneage_certificate_expiry_timestamp_seconds{setting="console.tls.ca"}', values: 2500000x30}
+      - {series: 'boneage_clock_step_seconds{instance="a"}', values: '-7200x30'}
+      - {series: 'boneage_broker_up{instance="a"}', values: 0x30}
       - {series: 'boneage_notices{instance="a"}', values: 1x30}
       - {series: 'boneage_scanner_flag{scanner="CR1", flag="drifting", instance="a"}', values: 1x30}
       - {series: 'boneage_scanner_flag{scanner="CR2", flag="new", instance="a"}', values: 1x30}
@@ -42,6 +48,9 @@ tests:
           - {labels: '{alertname="BoneAgeImageWaiting"}', value: 1}
           - {labels: '{alertname="BoneAgeReportsUndelivered"}', value: 1}
           - {labels: '{alertname="BoneAgeDiskLow"}', value: 1}
+          - {labels: '{alertname="BoneAgeCertificateExpiring"}', value: 1}
+          - {labels: '{alertname="BoneAgeClockStepped"}', value: 1}
+          - {labels: '{alertname="BoneAgeBrokerDown"}', value: 1}
           - {labels: '{alertname="BoneAgeNotice"}', value: 1}
           - {labels: '{alertname="BoneAgeScannerFlagged"}', value: 1}
           - {labels: '{alertname="BoneAgeNewScanner"}', value: 1}

@@ -21,7 +21,7 @@ groups:
         for: 3m
         labels: {severity: critical}
         annotations:
-          summary: A process is missing, the queue stands still or the disk is full. See `boneage status`.
+          summary: Images cannot be taken, or cannot be reported. For the cause, see `boneage status`.
 
       - alert: BoneAgeImageWaiting
         expr: max without (instance) (boneage_oldest_waiting_job_seconds{queue="live"}) > 600
@@ -41,6 +41,25 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Under 5 GB is free. Add space, or lower retention.keep_days.
+
+      - alert: BoneAgeCertificateExpiring
+        expr: min without (instance) (boneage_certificate_expiry_timestamp_seconds) - time() < 30 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.setting }} expires within 30 days. Renew it, and restart the node."
+
+      - alert: BoneAgeClockStepped
+        expr: max without (instance) (abs(boneage_clock_step_seconds)) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The clock has stepped, or the node was stopped for over a day. Check the time.
+
+      - alert: BoneAgeBrokerDown
+        expr: min without (instance) (boneage_broker_up) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The broker is unreachable, so reports come a little later. Check that Redis runs.
 
       - alert: BoneAgeNotice
         expr: max without (instance) (boneage_notices) > 0

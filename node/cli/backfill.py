@@ -19,7 +19,10 @@ _DATES = ["%Y-%m-%d", "%Y%m%d"]
 
 def backfill(
     since: Annotated[datetime, typer.Option(formats=_DATES, metavar="YYYY-MM-DD", help="The first study date.")],
-    csv: Annotated[Path, typer.Option(dir_okay=False, help="Where the results are written. It holds patient IDs.")],
+    out: Annotated[
+        Path,
+        typer.Option("--out", "--csv", dir_okay=False, help="The .xlsx or .csv file to write. It holds patient IDs."),
+    ],
     until: Annotated[
         datetime | None, typer.Option(formats=_DATES, metavar="YYYY-MM-DD", help="The last one. By default today.")
     ] = None,
@@ -62,15 +65,15 @@ def backfill(
         choose_source(settings, source), since.date(), last, phrases, send, dry_run, move, int(reserve_gb * 2**30)
     )
     try:  # now, and not after a night's work
-        csv.parent.mkdir(parents=True, exist_ok=True)
-        csv.open("a").close()
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.open("a").close()
     except OSError as error:
-        raise NodeError(f"Cannot write {csv}: {error.strerror}") from None
+        raise NodeError(f"Cannot write {out}: {error.strerror}") from None
     with closing(Node.open(settings)) as node:
-        _run(node, request, csv)
+        _run(node, request, out)
 
 
-def _run(node: "Node", request: "Request", csv: Path) -> None:
+def _run(node: "Node", request: "Request", out: Path) -> None:
     import signal
 
     from rich.console import Console
@@ -95,12 +98,12 @@ def _run(node: "Node", request: "Request", csv: Path) -> None:
                 work.wait()
     except (NodeError, KeyboardInterrupt):
         if visits:
-            write_sheet(node, visits, csv, request.dry_run)
-            console.print(f"Stopped after {len(visits)} studies, which are in {csv}. Run it again to resume.")
+            write_sheet(node, visits, out, request.dry_run)
+            console.print(f"Stopped after {len(visits)} studies, which are in {out}. Run it again to resume.")
         raise
-    outcomes = write_sheet(node, visits, csv, request.dry_run)
+    outcomes = write_sheet(node, visits, out, request.dry_run)
     print(f"Studies found: {len(visits)}. Images retrieved: {sum(visit.fetched for visit in visits)}.")
-    print(f"{csv}: " + (", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common()) or "no rows"))
+    print(f"{out}: " + (", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common()) or "no rows"))
     if not visits:
         print("No description matched. Give the site's own wording with --description.")
     elif not request.dry_run:

@@ -29,7 +29,11 @@ class ConfigurationError(NodeError):
     """The configuration cannot be used. The message names each setting at fault."""
 
 
-def load_settings(path: Path | None) -> Settings:
+class _SettingsWithoutDestinations(Settings):
+    destinations: tuple[Destination, ...] = ()
+
+
+def load_settings(path: Path | None, need_destinations: bool = True) -> Settings:
     """Read the file, if there is one, and the environment. Relative paths start at the file's folder."""
     if misspelt := misspelt_variable(Settings):
         raise ConfigurationError(misspelt)
@@ -39,7 +43,7 @@ def load_settings(path: Path | None) -> Settings:
         values = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
         if private := [key for key in values if key.startswith("_")]:  # BaseSettings would take these as options
             raise ConfigurationError(f"Cannot use {source}:\n  {private[0]}: no such setting")
-        return Settings(**values)
+        return (Settings if need_destinations else _SettingsWithoutDestinations)(**values)
     except OSError as error:
         raise ConfigurationError(f"Cannot read {source}: {error.strerror}") from None
     except UnicodeDecodeError:

@@ -1,13 +1,18 @@
 import csv
 import signal
+from contextlib import closing
 from datetime import date
 
 import pytest
 from pydicom import Dataset
 from pydicom.uid import CTImageStorage, RLELossless
+from pynetdicom import AE, evt
 
+from boneage.node.admin.backfill.archive import FIND, Archive, ArchiveError
 from boneage.node.admin.backfill.search import Search
 from boneage.node.ledger.tables import BACKFILL
+from boneage.node.reports.elements import dataset
+from boneage.node.settings import Destination
 from tests.support.double import Sees
 from tests.support.images import expected_age, radiograph, same_study
 from tests.support.node import RunningNode
@@ -163,6 +168,35 @@ def test_a_silent_cap_is_worked_around_or_else_reported(times, found, warned):
     warnings = []
     assert len(Search(SilentlyCapped(times), (), warnings.append).studies(date(2020, 1, 1))) == found
     assert bool(warnings) == warned
+
+
+def listed_by_strict_archive(times, limit):
+    """It refuses a query with more matches than its limit, and gives none of them."""
+
+    def on_find(event):
+        first, _, last = (event.identifier.StudyTime or "-9").partition("-")
+        matches = [n for n, time in enumerate(times) if first <= time <= last and not event.identifier.StudyInstanceUID]
+        if len(matches) > limit:
+            yield 0xA700, None
+        for number in matches:
+            yield 0xFF00, dataset(StudyInstanceUID=f"1.{number}", StudyDescription="Bone age")
+
+    (provider := AE()).add_supported_context(FIND)
+    server = provider.start_server(("127.0.0.1", 0), block=False, evt_handlers=[(evt.EVT_C_FIND, on_find)])
+    peer, warnings = Destination(ae_title="STRICT", host="127.0.0.1", port=server.server_address[1]), []
+    try:
+        with closing(Archive("BONEAGE", peer, print, move_to="ANY")) as archive:
+            return len(Search(archive, (), warnings.append).studies(date(2020, 1, 1))), " ".join(warnings)
+    finally:
+        server.shutdown()
+
+
+def test_a_day_that_the_pacs_refuses_outright_is_split():
+    assert listed_by_strict_archive([f"09{minute:02}30" for minute in range(12)], limit=3) == (12, "")
+    found, warned = listed_by_strict_archive(["000000"] * 4 + ["120000"], limit=3)
+    assert (found, "refuses to list those of 00:00" in warned) == (1, True)
+    with pytest.raises(ArchiveError, match="0xA700"):
+        listed_by_strict_archive([], limit=-1)
 
 
 @pytest.mark.parametrize(

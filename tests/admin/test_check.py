@@ -41,9 +41,10 @@ def test_each_fault_is_named_with_its_remedy_and_hides_no_other(tmp_path):
             "worker": {"model": "no-bundle"},
             "broker": {"url": f"redis://:secret@127.0.0.1:{free_port()}/0"},
         }
-        with RunningNode(tmp_path, down, choosy, real=True, **sections) as node:
+        with RunningNode(tmp_path, down, choosy, real=True, environment={"TZ": "Europe/Berln"}, **sections) as node:
             done = node.command("check")
     remedies = {
+        "Time": "is no time zone",
         "Disk": "Make room",
         "Listener": "change listener.port",
         "Console": "none.pem",
@@ -82,6 +83,6 @@ def test_a_running_nodes_port_is_no_fault_but_an_open_spool_is(pacs, start_node)
 
 def test_a_broken_decoder_is_named(monkeypatch):
     assert "HTJ2K" in check_decoders()
-    monkeypatch.setattr(imagecodecs, "dicomrle_decode", lambda *_, out: bytes(range(256)) * (out // 256))
+    monkeypatch.setattr(imagecodecs, "packbits_decode", lambda *_, out: bytes(range(256)) * 256)
     with pytest.raises(NodeError, match=r"^RLE images would be refused"):
         check_decoders()

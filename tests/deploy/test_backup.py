@@ -1,4 +1,11 @@
 import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from sqlalchemy import text, update
@@ -12,10 +19,14 @@ from boneage.node.ledger.accounts import Role
 from boneage.node.ledger.tables import ImageRow
 from boneage.node.models import registry, store
 from boneage.node.runtime.actor import Actor
+from boneage.node.runtime.node import Node
+from tests.deploy.make_release_fixture import RELEASES
 from tests.support.bench import Bench
 from tests.support.bundles import shifted
 from tests.support.images import expected_age, radiograph
 from tests.support.pacs import bone_age
+from tests.support.permissions import bound_by_permissions
+from tests.support.tools import run, wait_for
 
 
 def hashes(folder):
@@ -113,3 +124,97 @@ def test_file_that_retention_removes_meanwhile_is_no_fault_but_a_lost_one_is_cou
         assert backup.back_up(bench.node, tmp_path / "backup").faults == ()
     backup.restore(new.node, tmp_path / "backup")
     assert new.row(row.id).spool_name is None
+
+
+def as_released(folder):
+    """Schema 0003 wrote no checksums."""
+    with tarfile.open(RELEASES / "0.1.0.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder / "boneage-data"
+
+
+def with_live_model(bench, folder):
+    bundle = shifted(folder / "bundle", "live", 0, hollow=True)
+    settings = bench.node.settings
+    worker = settings.worker.model_copy(update={"model": bundle.folder})
+    registry.live_bundle(replace(bench.node, settings=settings.model_copy(update={"worker": worker})))
+    bench.receive(radiograph())
+    backup.back_up(bench.node, folder / "backup")
+    return folder / "backup"
+
+
+HARM = {
+    "emptied files": ("spool/*/*", lambda path: path.write_bytes(b"")),
+    "zeroed files": ("spool/*/*", lambda path: path.write_bytes(bytes(path.stat().st_size))),
+    "an emptied ledger": ("ledger.sqlite", lambda path: path.write_bytes(b"")),
+    "half a ledger": ("ledger.sqlite", lambda path: os.truncate(path, path.stat().st_size // 2)),
+    "no models": ("models", shutil.rmtree),
+    "emptied models": ("models/*/*.json", lambda path: path.write_bytes(b"")),
+}
+
+
+@pytest.mark.parametrize("released", [False, True], ids=["checksums", "none"])
+def test_harmed_backup_is_refused_before_anything_is_restored(released, bench, new, tmp_path):
+    sound = as_released(tmp_path) if released else with_live_model(bench, tmp_path)
+    subtle = {
+        "one changed byte": ("spool/*/*", lambda path: path.write_bytes(path.read_bytes()[:-1] + b"?")),
+        "emptied checksums": ("SHA256SUMS", lambda path: path.write_bytes(b"")),
+    }
+    for name, (pattern, harm) in (HARM | ({} if released else subtle)).items():
+        harmed = shutil.copytree(sound, tmp_path / name)
+        assert list(map(harm, list(harmed.glob(pattern)))), name
+        with pytest.raises(NodeError, match="is incomplete or damaged"):
+            backup.restore(new.node, harmed)
+        assert not list(new.node.settings.data_dir.rglob("*.dcm")), name
+    assert backup.restore(new.node, sound).waiting
+
+
+def test_read_only_backup_without_its_empty_folders_restores_over_a_lost_ledger(bench, tmp_path):
+    bench.receive(before := radiograph())
+    backup.back_up(bench.node, tmp_path / "backup")
+    assert subprocess.run(["sha256sum", "--quiet", "--check", "SHA256SUMS"], cwd=tmp_path / "backup").returncode == 0
+    run("find", tmp_path / "backup", "-type", "d", "-empty", "-delete")
+    run("chmod", "-R", "a-w", tmp_path / "backup")
+    bench.receive(after := radiograph())
+    bench.node.close()
+    (bench.node.settings.data_dir / "ledger.sqlite").unlink()
+
+    with closing(backup.open_for_restore(bench.node.settings)) as node, pytest.raises(NodeError, match="no backup"):
+        backup.restore(node, tmp_path)
+    with pytest.raises(NodeError, match="did not finish"):
+        Node.open(bench.node.settings)
+    command = [*bound_by_permissions(), sys.executable, "-m", "boneage.node", "restore", tmp_path / "backup"]
+    done = subprocess.run([*command, "--config", bench.config], capture_output=True, text=True)
+
+    assert (done.returncode, "Images: 1 (1 unfinished)" in done.stdout) == (0, True), done.stderr
+    for pattern, image in (("spool/*/*", before), ("set-aside-*/*", after)):
+        (file,) = bench.node.settings.data_dir.glob(pattern)
+        assert file.read_bytes().endswith(image.PixelData)
+    with closing(Node.open(bench.node.settings)) as node, pytest.raises(NodeError, match="is not lost"):
+        backup.begin_afresh(node)
+
+
+def test_killed_backup_leaves_no_image_behind(bench, tmp_path):
+    for _ in range(2):
+        bench.receive(radiograph())
+    (out := tmp_path / "backups").mkdir()
+    (out / ".unfinished-backup-of-a-power-cut").mkdir()
+    dies = (
+        "import os; from boneage.node.admin.backup import checksums; from boneage.node.cli import main;"
+        "checksums.write = lambda folder: len(list(folder.rglob('*.dcm'))) == 2 and os.kill(os.getpid(), 9); main()"
+    )
+    assert subprocess.run([sys.executable, "-c", dies, "backup", out / "new", "-c", bench.config]).returncode == -9
+    wait_for(lambda: not list(out.iterdir()), "the unfinished backup to go")
+
+
+def test_neither_backup_nor_restore_starts_without_room(bench, new, pacs, tmp_path, monkeypatch):
+    bench.receive(radiograph())
+    backup.back_up(bench.node, tmp_path / "backup")
+    usage = shutil.disk_usage(tmp_path)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=500 << 20))
+    with pytest.raises(NodeError, match=r"It needs 51\d MB"):  # with listener.min_free_mb, on the spool's own disk
+        backup.back_up(bench.node, tmp_path / "another")
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=100_000))
+    with pytest.raises(NodeError, match="It needs"):
+        backup.restore(new.node, tmp_path / "backup")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["backup", "new", "old"]

@@ -42,6 +42,7 @@ def test_setup_makes_new_private_secrets_and_never_replaces_them(tmp_path):
     stated = services(one)
     assert {name for name, service in stated.items() if "ports" in service} == {"listener", "console", "orthanc"}
     assert all(port.startswith("127.0.0.1:") for service in stated.values() for port in service.get("ports", ()))
+    assert {stated[name]["environment"]["TZ"] for name in ("listener", "worker", "sender", "console")} == {one["TZ"]}
     assert stated["postgres"]["networks"] == stated["redis"]["networks"] == ["backend"]
 
 

@@ -1,4 +1,4 @@
-"""Sends images while it deals faults, then checks that none was lost, doubled or misfiled.
+"""Sends images while it deals faults, then checks that none was lost, doubled or misfiled, and that /health told.
 
 python -m tests.node.faults [--servers] [--images 1000] [--faults 100] [--radiographs FOLDER] [--folder FOLDER]
 """
@@ -6,9 +6,7 @@ python -m tests.node.faults [--servers] [--images 1000] [--faults 100] [--radiog
 import argparse
 import functools
 import itertools
-import os
 import random
-import resource
 import tempfile
 import threading
 import time
@@ -17,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-import psutil
+import httpx
 from pydicom import dcmread
 from sqlalchemy import select
 
@@ -26,99 +24,50 @@ from boneage.node.admin.demo.images import as_computed_radiograph
 from boneage.node.clinic.forms import Form
 from boneage.node.delivery.transport import UnreachableError
 from boneage.node.ledger.tables import ImageRow
+from tests.node.fault_kinds import EMBEDDED, ON_SERVERS, Faults
 from tests.support.double import DoubleAssessor, Sees
 from tests.support.images import radiograph, save
 from tests.support.node import RunningNode, send
 from tests.support.pacs import ScriptedPacs, bone_age
+from tests.support.permissions import bound_by_permissions
 from tests.support.servers import Postgres, Redis
 
+ALLOWED_SECONDS = 30
+"""For which images may be turned away before /health fails."""
 
-class Faults:
-    """Each method deals one fault, and returns when its cause is gone. The pauses are the faults' own lengths."""
 
-    def __init__(self, node, pacs, postgres, redis, rng, longest_seconds, fill_disk):
-        self.node, self.pacs, self.postgres, self.redis = node, pacs, postgres, redis
-        self._rng, self._longest_seconds, self._fill_disk = rng, longest_seconds, fill_disk
-        self.send_the_rest = lambda: None
-        self.kinds = ["kill_listener", "kill_worker", "kill_sender", "kill_supervisor", "kill_everything"]
-        self.kinds += ["pacs_down", "pacs_slow", "pacs_refusing", "disk_full"]
-        self.kinds += ["restart_postgres", "restart_redis", "flush_redis"] if postgres else []
+class HealthWatch(threading.Thread):
+    """Asks the console's /health twice a second, as a monitor would."""
 
-    def _last(self):
-        self.send_the_rest()
-        time.sleep(self._rng.uniform(0.2, 1) * self._longest_seconds)
+    def __init__(self, port, over):
+        super().__init__(daemon=True)
+        self._url, self._over = f"http://127.0.0.1:{port}/health", over
+        self._answers = []
+        """When it asked, when it was answered, and the status. 0 is no connection, and -1 no answer in time."""
 
-    def _kill(self, role):
-        victim = self._rng.choice(self.node.wait(lambda: self.node.children(role)))
-        victim.kill()
-        self.node.wait(lambda: victim not in self.node.children())
+    def run(self):
+        with httpx.Client(trust_env=False, timeout=ALLOWED_SECONDS) as client:
+            while not self._over.wait(0.5):
+                asked = time.monotonic()
+                try:
+                    status = client.get(self._url).status_code
+                except httpx.TransportError as error:
+                    status = -isinstance(error, httpx.TimeoutException)
+                self._answers.append((asked, time.monotonic(), status))
 
-    def kill_listener(self):
-        self._kill("listener")
+    def answered(self, status, since):
+        return next((at for asked, at, answer in self._answers if asked >= since and answer == status), None)
 
-    def kill_worker(self):
-        self._kill("worker")
-
-    def kill_sender(self):
-        self._kill("sender")
-
-    def kill_supervisor(self):
-        self.node.supervisor.kill()
-        self.node.supervisor = self.node.start("serve")
-
-    def kill_everything(self):
-        os.killpg(self.node.supervisor.pid, 9)
-        self.node.supervisor = self.node.start("serve")
-
-    def pacs_down(self):
-        self.pacs.stop()
-        self._last()
-        self.pacs.restart()
-
-    def _pacs_answers(self, answer):
-        self.pacs.answer = answer
-        self._last()
-        self.pacs.answer = lambda _: 0
-
-    def pacs_slow(self):
-        """It keeps the object, but answers after the sender has given up."""
-        self._pacs_answers(lambda _: time.sleep(self.node.settings.destinations[0].timeout_seconds + 0.5) or 0)
-
-    def pacs_refusing(self):
-        self._pacs_answers(lambda _: 0xA700)
-
-    def disk_full(self):
-        if self._fill_disk:
-            with tempfile.TemporaryFile(dir=self.node.folder, buffering=0) as ballast:
-                size = 0
-                for step in (1 << 28, 1 << 20, 1 << 12):
-                    with suppress(OSError):
-                        while True:
-                            os.posix_fallocate(ballast.fileno(), size, step)
-                            size += step
-                self._last()
-            return
-        # With no small disk to fill, every write to a file fails instead.
-        processes = self.node.children()
-        for limit in (0, resource.RLIM_INFINITY):
-            for process in processes:
-                with suppress(psutil.Error):
-                    process.rlimit(resource.RLIMIT_FSIZE, (limit, resource.RLIM_INFINITY))
-            if limit == 0:
-                self._last()
-
-    def restart_postgres(self):
-        self.postgres.kill()
-        self._last()
-        self.postgres.start()
-
-    def restart_redis(self):
-        self.redis.kill()
-        self._last()
-        self.redis.start()
-
-    def flush_redis(self):
-        self.redis.cli("FLUSHALL")
+    def lapses(self, waits):
+        """`waits` run from an image's first try to its success."""
+        yield from ("/health hung" for *_, status in self._answers if status == -1)
+        for began, ended in waits:
+            limit = began + ALLOWED_SECONDS
+            failed = any(began < at <= limit and status in (0, 503) for _, at, status in self._answers)
+            # An image that is being tried as the fault ends needs a moment more.
+            looked_well = any(limit < asked and at < ended - 3 and status == 200 for asked, at, status in self._answers)
+            if ended > limit and (looked_well or not failed):
+                yield f"/health was ok, though an image was turned away for {ended - began:.0f} s"
 
 
 def make_images(folder, count, radiographs, rng):
@@ -136,15 +85,15 @@ def make_images(folder, count, radiographs, rng):
 
 
 def deliver(port, path, over):
-    """As a modality does: again and again until it hears success. Returns how often it did not."""
-    failures = 0
+    """As a modality does: again and again until it hears success. Returns how often it did not, and the wait."""
+    failures, began = 0, time.monotonic()
     while not over.is_set():
         with suppress(UnreachableError, RuntimeError):
             if send(port, dcmread(path), timeout_seconds=30) == [0]:
                 break
         failures += 1
         time.sleep(0.2)
-    return failures
+    return failures, (began, time.monotonic())
 
 
 def inject(folder, images, faults, servers=None, radiographs=None, quick=False, fill_disk=False, seed=1):
@@ -152,6 +101,7 @@ def inject(folder, images, faults, servers=None, radiographs=None, quick=False, 
     rng, dealt, failed, over = random.Random(seed), Counter(), Counter(), threading.Event()
     postgres, redis = servers or (None, None)
     sections = {"ledger": {"lease_seconds": 2} if quick else {}, "listener": {"min_free_mb": 0}}
+    sections["console"] = {"enabled": True}
     sections |= {} if quick else {"worker": {"count": 2 if servers else 1}, "sender": {"max_retry_seconds": 30}}
     if servers:
         sections["ledger"]["url"], sections["broker"] = postgres.new_database(), {"url": redis.new_database()}
@@ -159,22 +109,27 @@ def inject(folder, images, faults, servers=None, radiographs=None, quick=False, 
         files = list(make_images(Path(stack.enter_context(tempfile.TemporaryDirectory())), images, radiographs, rng))
         pacs = stack.enter_context(ScriptedPacs())
         destination = pacs.destination | {"timeout_seconds": 3}
-        node = stack.enter_context(RunningNode(folder, destination, real=bool(radiographs), **sections)).serve()
+        node = stack.enter_context(RunningNode(folder, destination, real=bool(radiographs), **sections))
+        node.program = [*bound_by_permissions(), *node.program]
+        node.serve()
         modalities = stack.enter_context(ThreadPoolExecutor(2))
         stack.callback(over.set)
-        dealer = Faults(node, pacs, postgres, redis, rng, 0.7 if quick else 3, fill_disk)
-        kinds = (dealer.kinds * faults)[:faults]
+        (watch := HealthWatch(node.settings.console.port, over)).start()
+        dealer, waits = Faults(node, pacs, servers, watch, rng, quick, fill_disk), []
+        kinds = ((ON_SERVERS if servers else EMBEDDED) * faults)[:faults]
         rng.shuffle(kinds)
         for number, kind in enumerate(kinds):
+            node.wait(functools.partial(watch.answered, 200, since=time.monotonic()), "/health to be ok")
             # Two thirds go first, so that the fault meets work in hand, and the rest while it lasts.
             sending = (modalities.submit(deliver, node.port, path, over) for path in files[number::faults])
             burst = list(itertools.islice(sending, 2 * images // faults // 3 + 1))
-            dealer.send_the_rest = functools.partial(burst.extend, sending)
             time.sleep(rng.uniform(0.02, 0.04 * len(burst)))
-            getattr(dealer, kind)()
-            dealer.send_the_rest()
+            dealer.deal(kind, functools.partial(burst.extend, sending))
+            burst.extend(sending)
             dealt[kind] += 1
-            failed[kind] += sum(each.result(timeout=120) for each in burst)
+            for failures, wait in (each.result(timeout=120) for each in burst):
+                failed[kind] += failures
+                waits.append(wait)
             node.wait(lambda: len(node.ready(node.children())) == 2 + node.settings.worker.count, "all to restart")
         node.settle(timeout=300)
         with node.handle.ledger.reading() as session:
@@ -185,8 +140,11 @@ def inject(folder, images, faults, servers=None, radiographs=None, quick=False, 
             "outcomes": dict(Counter("resent" if row.repeats_id else str(row.outcome) for row in rows)),
             "jobs_taken_again": sum(row.attempt > 1 for row in rows),
             "objects_offered_again": len(pacs.offers) - len(set(pacs.offers)),
-            "longest_job_seconds": round(max(row.finished_at - row.received_at for row in rows), 1),
-            "wrong": list(differences(node, pacs, files, real=bool(radiographs))),
+            # Every step of the clock is a multiple of two hours.
+            "longest_job_seconds": round(max((row.finished_at - row.received_at) % 7200 for row in rows), 1),
+            "seconds_to_503": dealer.seconds_to_503,
+            "images_turned_away_for_30_seconds": sum(ended - began > ALLOWED_SECONDS for began, ended in waits),
+            "wrong": [*differences(node, pacs, files, real=bool(radiographs)), *watch.lapses(waits)],
         }
 
 

@@ -53,7 +53,7 @@ def main():
         print("images | listener | worker | sender")
         for sent in range(_CHUNK, options.images + 1, _CHUNK):
             node.send(*(next(source) for _ in range(_CHUNK)))
-            node.wait(lambda: monitoring.health(node.handle).waiting_jobs <= _CHUNK, timeout=600)
+            node.wait(lambda: monitoring.status(node.handle).waiting_jobs <= _CHUNK, timeout=600)
             if sent % (options.images // _READINGS) < _CHUNK:
                 node.settle(timeout=600)
                 print(sent, *map(reading, processes), sep=" | ", flush=True)

@@ -1,15 +1,19 @@
 """The short form of `python -m tests.node.faults`: each kind of fault once."""
 
-from tests.node.faults import inject
+from tests.node.fault_kinds import EMBEDDED, ON_SERVERS
+from tests.node.faults import ALLOWED_SECONDS, inject
+
+
+def survive(kinds, folder, servers=None):
+    summary = inject(folder, images=4 * len(kinds), faults=len(kinds), servers=servers, quick=True)
+    assert (summary["wrong"], set(summary["faults"])) == ([], set(kinds))
+    assert max(summary["seconds_to_503"].values()) < ALLOWED_SECONDS
+    return set(summary["stores_turned_away"])
 
 
 def test_embedded_node_loses_nothing(tmp_path):
-    summary = inject(tmp_path, images=36, faults=9, quick=True)
-    assert (summary["wrong"], len(summary["faults"])) == ([], 9)
-    assert summary["stores_turned_away"]["disk_full"] > 0
+    assert survive(EMBEDDED, tmp_path) >= {"disk_full", "spool_unwritable"}
 
 
 def test_node_on_postgresql_and_redis_loses_nothing(tmp_path, postgres, redis):
-    summary = inject(tmp_path, images=48, faults=12, servers=(postgres, redis), quick=True)
-    assert (summary["wrong"], len(summary["faults"])) == ([], 12)
-    assert summary["stores_turned_away"]["restart_postgres"] > 0
+    assert survive(ON_SERVERS, tmp_path, (postgres, redis)) >= {"restart_postgres", "spool_unwritable"}

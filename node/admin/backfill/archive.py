@@ -19,6 +19,8 @@ FIND = "1.2.840.10008.5.1.4.1.2.2.1"
 MOVE = "1.2.840.10008.5.1.4.1.2.2.2"
 GET = "1.2.840.10008.5.1.4.1.2.2.3"
 
+# For Processing twins come too, from a PACS whose C-FIND does not tell an image's class.
+_USUAL_CLASSES = (*SOP_CLASSES, DX_FOR_PROCESSING)
 _RETRIEVE_SECONDS = 600  # an old study may have to come from slow storage
 
 
@@ -53,6 +55,7 @@ class Archive:
         self._on_store = on_store
         self._move_to = move_to
         self._association: Association | None = None
+        self._classes: tuple[str, ...] = _USUAL_CLASSES
 
     def find(self, level: str, **keys: object) -> list[Dataset]:
         association = self._ready(FIND, "C-FIND", "Allow it to query.", self._peer.timeout_seconds)
@@ -64,7 +67,12 @@ class Archive:
             raise ArchiveError(self._failure("C-FIND", status), answers)
         return answers
 
-    def retrieve(self, study_uid: str, series_uid: str, instance_uids: list[str]) -> None:
+    def retrieve(self, study_uid: str, series_uid: str, sop_class: str, instance_uids: list[str]) -> None:
+        # An association has too few contexts for makers' private classes beside the usual ones.
+        classes = _USUAL_CLASSES if sop_class in ("", *_USUAL_CLASSES) else (sop_class,)
+        if classes != self._classes:
+            self.close()
+            self._classes = classes
         uids = {"StudyInstanceUID": study_uid, "SeriesInstanceUID": series_uid, "SOPInstanceUID": instance_uids}
         wanted = dataset(QueryRetrieveLevel="IMAGE", **uids)
         low_priority = 2  # PS3.7 9.3.1.1
@@ -96,8 +104,7 @@ class Archive:
         return self._association
 
     def _associate(self) -> Association:
-        # For Processing twins come too, from a PACS whose C-FIND does not tell an image's class.
-        classes = () if self._move_to else (*SOP_CLASSES, DX_FOR_PROCESSING)
+        classes = () if self._move_to else self._classes
         contexts = [build_context(FIND), build_context(MOVE if self._move_to else GET)]
         # A context for each syntax lets the PACS send a file as it is stored.
         contexts += [build_context(uid, syntax) for uid in classes for syntax in TRANSFER_SYNTAXES]

@@ -97,12 +97,12 @@ class Backfill:
         fetched = 0
         failure = None
         try:
-            for series_uid, images in self._search.radiographs(study):
+            for series_uid, sop_class, images in self._search.radiographs(study):
                 if not (wanted := self._lacking(study, images)):
                     continue
                 self._check_disk()
                 try:
-                    self._archive.retrieve(study.uid, series_uid, wanted)
+                    self._archive.retrieve(study.uid, series_uid, sop_class, wanted)
                 except ArchiveError as error:
                     failure = str(error)
                 lost = len(self._lacking(study, wanted))

@@ -1,20 +1,22 @@
 """Each check returns what it found, or raises an error that says what to do."""
 
 import errno
+import os
+import re
 import socket
 import ssl
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import datetime
 from enum import StrEnum
 from functools import partial
-
-from pydicom.uid import UID
+from zoneinfo import available_timezones
 
 from boneage.inference.engines import EngineError, check_gpu
 from boneage.node.admin.checks.decoders import check_decoders
-from boneage.node.delivery.transport import DeliveryError, probe
+from boneage.node.delivery.transport import DeliveryError, check_destination
 from boneage.node.dicom.tls import listener_context
 from boneage.node.errors import NodeError, TemporaryError
 from boneage.node.ledger import OUTAGES, integrity
@@ -24,7 +26,7 @@ from boneage.node.runtime.broker.notifier import Notifier
 from boneage.node.runtime.heartbeat import Role, disputes
 from boneage.node.runtime.monitoring import status
 from boneage.node.runtime.node import Node
-from boneage.node.settings import Destination, Settings, is_loopback
+from boneage.node.settings import Settings, is_loopback
 from boneage.node.work.issue import wanted_forms
 
 
@@ -47,9 +49,10 @@ def run_checks(settings: Settings) -> Iterator[Check]:
     with ThreadPoolExecutor(len(settings.destinations)) as pool:
         # One that is down takes its whole timeout, so they are asked meanwhile.
         echoes = [
-            pool.submit(_run, f"Destination {d.name}", partial(_destination, settings, d))
+            pool.submit(_run, f"Destination {d.name}", partial(check_destination, settings, d))
             for d in settings.destinations
         ]
+        yield _run("Time", _time)
         yield _run("GPU", partial(check_gpu, settings.worker.engine))
         yield from _on_the_node(settings)
         yield _certificates(settings)
@@ -89,6 +92,14 @@ def _run(name: str, check: Callable[[], str]) -> Check:
         return Check(name, State.FAILED, self_test.ledger_fault(error))
     except ImportError as error:
         return Check(name, State.FAILED, f"A library cannot be loaded ({error}). Install the node again.")
+
+
+def _time() -> str:
+    """The C library takes a misspelt zone for UTC, and says nothing."""
+    zone = os.environ.get("TZ", "").removeprefix(":")
+    if re.fullmatch(r"[A-Za-z_]+/\D+", zone) and zone not in available_timezones():
+        raise NodeError(f"TZ={zone} is no time zone. Give one such as Europe/Berlin.")
+    return f"{datetime.now().astimezone():%Y-%m-%d %H:%M %Z (UTC%z)}"
 
 
 def _database(node: Node) -> str:
@@ -183,15 +194,4 @@ def _engine(node: Node) -> str:
     from boneage.node.work.engine import open_assessor
 
     assessor = open_assessor(node)
-    return f"{assessor.engine_name} gives model {assessor.model_id}'s own answer to its probe"
-
-
-def _destination(settings: Settings, destination: Destination) -> str:
-    taken = probe(settings, destination)
-    if refused := [form for form, takes in taken.items() if not takes]:
-        classes = " or ".join(f'{UID(form.sop_class_uid).name} ("{form}")' for form in refused)
-        older = ' Older archives often take "enhanced-sr".' if "sr" in refused else ""
-        raise NodeError(f"It answers, but does not take {classes}. Enable that there, or change its forms.{older}")
-    if destination.url:
-        return f"{destination.url} answers. STOW-RS does not say which classes it takes"
-    return f"{destination.ae_title} at {destination.host}:{destination.port} answers, and takes {', '.join(taken)}"
+    return f"{assessor.engine_description} gives model {assessor.model_id}'s own answer to its probe"
