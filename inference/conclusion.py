@@ -53,7 +53,7 @@ def conclude(
     if hidden:
         return refuse(Reason.OBSCURED, hidden)
     months = max(calibration.lines[sex](whole.months), 0.0)
-    half_months = calibration.interval_factor * whole.spread
+    half_months = calibration.half_interval_months(months, whole.spread)
     if 2 * half_months > WIDEST_INTERVAL_MONTHS:
         return refuse(Reason.UNCERTAIN)
 

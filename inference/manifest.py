@@ -13,12 +13,17 @@ from boneage.inference.scoring import Months
 FORMAT_VERSION = 2
 _AS_IN_FORMAT_1: dict[str, dict[str, Any]] = {
     "preprocessing": {"standard_pose": False},
-    "calibration": {"regional": None},
+    "calibration": {"widenings": {}, "regional": None},
     "limits": {"open_ends": False, "visible_score": 0.5, "region_mature_months": {}},
 }
 """The fields that format 1 lacks, with the values under which its bundles give the ages that they always gave."""
 
 Crop = Literal["image", "hand", "carpal", "phalanx"]
+
+
+def age_band(months: float) -> int:
+    """The first month of the band of three years that holds this age."""
+    return int(months // 36) * 36
 
 
 class Section(BaseModel):
@@ -74,8 +79,13 @@ class Calibration(Section):
     """Applied to the network's months."""
     interval_factor: FiniteFloat = Field(gt=0)
     """The 90% interval reaches this many of the network's `spread` to each side."""
+    widenings: dict[int, Annotated[FiniteFloat, Field(ge=1)]] = {}
+    """For a band of three years that needs a wider interval, by its first month: how many times wider."""
     regional: RegionalCalibration | None = None
     """None in a bundle with no regional network."""
+
+    def half_interval_months(self, months: float, spread: float) -> float:
+        return self.interval_factor * spread * self.widenings.get(age_band(months), 1.0)
 
 
 class Limits(Section):

@@ -41,12 +41,6 @@ def estimate_regions(engine: "Engine", hands: Sequence[Hand], sexes: Sequence[Se
     return [dict(zip(Region, map(RegionEstimate._make, hand), strict=True)) for hand in values.tolist()]
 
 
-def joint_months(estimates: RegionEstimates) -> float:
-    """The regions' ages as one, each weighted by how sure the network is of it."""
-    months, spreads, _ = np.transpose(list(estimates.values()))
-    return float(np.average(months, weights=spreads**-4.0))
-
-
 def telling(estimates: RegionEstimates, sex: Sex, line: Line, limits: Limits) -> Iterator[tuple[Region, float, bool]]:
     """Each region that is old enough to tell an age: its months, and whether they are only a lower bound."""
     for region, estimate in estimates.items():

@@ -12,7 +12,7 @@ from boneage.inference.cascade import Estimate
 from boneage.inference.manifest import Calibration, Manifest, Preprocessing, RegionalCalibration
 from boneage.inference.radiograph import Sex
 from boneage.training import export, probe
-from boneage.training.calibration import FEWEST_TO_NARROW, interval_factor
+from boneage.training.calibration import FEWEST_TO_NARROW
 from boneage.training.cascade.network import Cascade
 from boneage.training.cascade.train import check_start, estimates, train_cascade
 from boneage.training.corpus import Corpus, Sources, prepare
@@ -95,7 +95,7 @@ def _calibrate(
     def scored(answers: list[Estimate], lines: Lines) -> HeldOut:
         return HeldOut.of(list(compress(hands, read)), list(compress(answers, read)), lines)
 
-    held_out, least_factor, metrics = scored(answers, lines), 0.0, {}
+    held_out, at_least, metrics = scored(answers, lines), None, {}
     if parent:
         untrained, theirs = Cascade.load(parent), parent.manifest
         first = list(estimates(untrained, hands, theirs.preprocessing, "Comparing with the parent"))
@@ -104,15 +104,15 @@ def _calibrate(
             network, preprocessing, answers, held_out = untrained, theirs.preprocessing, first, before_training
         before = scored(first, theirs.calibration.lines)
         if len(set(held_out.patients)) < FEWEST_TO_NARROW:
-            least_factor = theirs.calibration.interval_factor * float(before.spreads.mean() / held_out.spreads.mean())
+            factor = theirs.calibration.interval_factor * float(before.spreads.mean() / held_out.spreads.mean())
+            at_least = theirs.calibration.model_copy(update={"interval_factor": factor})
         metrics["against_parent"] = {
             "mae_months": before.mae_months,
             "gain_interval_months": held_out.gain_interval_months(before),
             "kept_network": spoilt,
         }
-    factor = max(interval_factor(held_out.errors_months, held_out.spreads, held_out.groupings), least_factor)
     own = {"calibration_images": sum(read), "calibration_mae_months": held_out.mae_months}
-    return _Calibrated(network, preprocessing, Calibration(lines=lines, interval_factor=factor), answers, own | metrics)
+    return _Calibrated(network, preprocessing, held_out.calibration(lines, at_least), answers, own | metrics)
 
 
 def _with_regions(

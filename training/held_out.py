@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from boneage.inference.cascade import Estimate
+from boneage.inference.manifest import Calibration
 from boneage.inference.regions import Region
-from boneage.training.calibration import age_bands
+from boneage.training.calibration import interval_factor, widenings
 from boneage.training.evaluation.statistics import mean_interval
 from boneage.training.evaluation.summary import figure
 from boneage.training.located import Located
@@ -21,24 +22,34 @@ class HeldOut:
     errors_months: NDArray[np.float64]
     spreads: NDArray[np.float64]
     patients: list[str]
-    groupings: tuple[ArrayLike, ...] = ()
-    """Each hand's sex, site and band of age."""
+    months: NDArray[np.float64]
+    groupings: tuple[ArrayLike, ...]
+    """Each hand's sex, and its site."""
 
     @classmethod
     def of(cls, hands: Sequence[Located], answers: Sequence[Estimate], lines: Lines) -> "HeldOut":
         months = np.array(
             [lines[hand.sex](answer.months) for hand, answer in zip(hands, answers, strict=True) if hand.sex]
         )
-        groupings = ([str(hand.sex) for hand in hands], [hand.site or "" for hand in hands], age_bands(months))
+        groupings = ([str(hand.sex) for hand in hands], [hand.site or "" for hand in hands])
         errors, spreads = (
             months - np.array([hand.months for hand in hands]),
             np.array([answer.spread for answer in answers]),
         )
-        return cls(errors, spreads, [hand.patient for hand in hands], groupings)
+        return cls(errors, spreads, [hand.patient for hand in hands], months, groupings)
 
     @property
     def mae_months(self) -> float:
         return round(float(np.abs(self.errors_months).mean()), 2)
+
+    def calibration(self, lines: Lines, at_least: Calibration | None = None) -> Calibration:
+        """With an interval that holds these errors, and has a factor no smaller than that of `at_least`."""
+        factor = interval_factor(self.errors_months, self.spreads, self.groupings)
+        factor = max(factor, at_least.interval_factor) if at_least else factor
+        wider = widenings(self.errors_months, self.spreads, self.months, factor)
+        return Calibration(
+            lines=lines, interval_factor=factor, widenings=(at_least.widenings if at_least else {}) | wider
+        )
 
     def gain_interval_months(self, other: "HeldOut") -> tuple[float, float] | None:
         """Above zero where these errors are the smaller."""

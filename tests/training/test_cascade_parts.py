@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 from boneage.inference.assessment import Scale
 from boneage.inference.bundle import Bundle
-from boneage.inference.manifest import Architecture, Limits
+from boneage.inference.manifest import Architecture, Calibration, Limits
 from boneage.training import ablation, fit
-from boneage.training.calibration import interval_factor
+from boneage.training.calibration import interval_factor, widenings
 from boneage.training.cascade.loss import age_loss, multi_point_label
 from boneage.training.cascade.network import Answers, Cascade, Head
 from boneage.training.cascade.samples import with_infants_repeated
@@ -86,6 +86,15 @@ def test_the_interval_holds_at_a_site_whose_readers_are_noisier():
     average, by_site = (interval_factor(errors[:2000], np.ones(2000), groups) for groups in ((), [noisy[:2000]]))
     unseen = np.abs(errors[2000:][noisy[2000:]])
     assert np.mean(unseen <= average) < 0.83 < 0.85 < np.mean(unseen <= by_site) < 0.92
+
+
+def test_only_the_band_of_age_that_needs_it_gets_a_wider_interval():
+    random = np.random.default_rng(0)
+    months = random.uniform(72, 216, 2000)
+    errors = random.laplace(0, np.where(months >= 180, 10, 5))
+    wider = widenings(errors, np.ones(2000), months, interval_factor(errors, np.ones(2000)))
+    calibration = Calibration(interval_factor=2, widenings=wider)
+    assert calibration.half_interval_months(179, 5) == 10 < 13 < calibration.half_interval_months(180, 5)
 
 
 def test_infants_are_drawn_more_often():
