@@ -115,7 +115,7 @@ def _rle(frame: bytes, layout: Layout) -> Samples:
         raise damaged("its compressed pixels are not of the depth that its header says")
     interleaved = np.empty((size, layout.samples, width), np.uint8)
     for index, (start, end) in enumerate(pairwise([*starts[:count], len(frame)])):
-        segment = memoryview(frame)[start:end]
+        segment = frame[start:end]
         # Zeros that pad a segment decode to zeros.
         plane = np.frombuffer(imagecodecs.packbits_decode(segment, out=size + len(segment)), np.uint8)
         if len(plane) < size or plane[size + 1 :].any():

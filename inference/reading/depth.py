@@ -6,13 +6,14 @@ does not: encoders state 16 bits for any picture, and for junk in the unused bit
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from boneage.inference.reading.layout import Layout, Samples
 
-Pairs = NDArray[np.uint16]
+Pairs = NDArray[np.integer[Any]]
 """Two rows: some pixels, and the neighbour of each."""
 
 _SAMPLED_LINES = 64
