@@ -41,7 +41,7 @@ def start(role: str, config: Path | None, health_host: str, health_port: int | N
     if role in set(Role):
         join(node)
     if health_port:
-        from boneage.node.runtime.health_server import serve_probes
+        from boneage.node.runtime.health_server import serve_health
 
-        serve_probes(node, Role(role), health_host, health_port)
+        serve_health(node, Role(role), health_host, health_port)
     return node

@@ -6,7 +6,7 @@ from boneage.node.cli._options import Config, config_path, read_settings
 
 
 def check(config: Config = None) -> None:
-    """Test the configuration, database, broker, disk, decoders, engine and destinations, and say how to fix a fault."""
+    """Test the configuration, database, disk, certificates, engine and destinations, and say how to fix a fault."""
     from boneage.node.admin.checks.installation import Check, State, run_checks
     from boneage.node.runtime import logs
 

@@ -1,9 +1,12 @@
 """/health and /metrics for a process that runs apart from the console."""
 
 import json
+import socket
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from boneage.node.deadlines import HEALTH_SECONDS
 from boneage.node.errors import NodeError
 from boneage.node.runtime.heartbeat import Role
 from boneage.node.runtime.metrics import exposition
@@ -11,9 +14,15 @@ from boneage.node.runtime.monitoring import health
 from boneage.node.runtime.node import Node
 
 
-def serve_probes(node: Node, role: Role, host: str, port: int) -> None:
+def serve_health(node: Node, role: Role, host: str, port: int) -> None:
     class Handler(BaseHTTPRequestHandler):
-        timeout = 10
+        def handle(self) -> None:
+            hang_up = threading.Timer(2 * HEALTH_SECONDS, self.connection.shutdown, [socket.SHUT_RDWR])
+            hang_up.daemon = True
+            hang_up.start()
+            with suppress(OSError):
+                super().handle()
+            hang_up.cancel()
 
         def do_GET(self) -> None:
             if self.path == "/health":
@@ -37,4 +46,4 @@ def serve_probes(node: Node, role: Role, host: str, port: int) -> None:
         server = ThreadingHTTPServer((host, port), Handler)
     except OSError as error:
         raise NodeError(f"Cannot serve /health on {host}:{port}: {error.strerror}") from None
-    threading.Thread(target=server.serve_forever, name="probes", daemon=True).start()
+    threading.Thread(target=server.serve_forever, name="health", daemon=True).start()

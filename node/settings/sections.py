@@ -52,7 +52,7 @@ class LedgerSettings(Section):
         default=None, description="postgresql://user:password@host/database. By default a SQLite file in `data_dir`."
     )
     lease_seconds: float = Field(
-        default=20, ge=1, description="Work in the hands of a dead process resumes after this long."
+        default=20, ge=1, description="Another process takes over a dead one's work after this long."
     )
 
 
