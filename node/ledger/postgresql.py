@@ -68,7 +68,7 @@ class _Connection(psycopg.Connection[Any]):
 
 
 def _connect(_dialect: object, _record: object, arguments: list[Any], stated: dict[str, Any]) -> _Connection:
-    ours = {
+    ours: dict[str, Any] = {
         "connect_timeout": CONNECT_SECONDS,
         "tcp_user_timeout": READ_SECONDS * 1000,
         "keepalives_idle": READ_SECONDS,

@@ -194,4 +194,4 @@ def _engine(node: Node) -> str:
     from boneage.node.work.engine import open_assessor
 
     assessor = open_assessor(node)
-    return f"{assessor.engine_description} gives model {assessor.model_id}'s own answer to its probe"
+    return f"{assessor.engine_description} passes model {assessor.model_id}'s self-test"
