@@ -35,6 +35,13 @@ class AdultHeight:
     """The neighbouring table, where it has a share in the figure."""
 
 
+def too_young(sex: Sex | str, bone_age_months: float) -> Omission | None:
+    """Where no table has the bone age yet, whatever the child's age and height."""
+    first = published_column("bayley_pinneau.csv", sex, "bone_age_months").min()
+    reason = f"the method does not apply below a bone age of {first / 12:g} years"
+    return Omission(FIGURE, reason, "adult_height_too_young") if bone_age_months < first else None
+
+
 def predict_adult_height(
     sex: Sex | str,
     age_months: float,

@@ -18,20 +18,18 @@ class Height:
     sd_score: float | None = None
     """None under 2 years, where the charts begin."""
     centile: float | None = None
-
-    @property
-    def implausible(self) -> bool:
-        return abs(self.sd_score or 0) > IMPLAUSIBLE_SD
+    implausible: bool = False
+    """Beyond 6 SD for the age, or under 2 years taller than that for a child of 2."""
 
 
 def judge_height(sex: Sex | str, age_months: float, height_cm: float) -> Height:
     """By the LMS method. Anyone over 20 years is compared with the last row."""
     ages, *columns = (published_column("cdc_stature_lms.csv", sex, name) for name in ("age_months", "l", "m_cm", "s"))
-    if age_months < ages[0]:
-        return Height(height_cm)
     power, median, variation = (float(np.interp(age_months, ages, column)) for column in columns)
     score = ((height_cm / median) ** power - 1) / (power * variation)
-    return Height(height_cm, round(score, 2), round(100 * NormalDist().cdf(score), 1))
+    if age_months < ages[0]:
+        return Height(height_cm, implausible=score > IMPLAUSIBLE_SD)
+    return Height(height_cm, round(score, 2), round(100 * NormalDist().cdf(score), 1), abs(score) > IMPLAUSIBLE_SD)
 
 
 def target_height(sex: Sex | str, mother_cm: float, father_cm: float) -> float:

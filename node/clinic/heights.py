@@ -59,6 +59,8 @@ def prediction(result: "Result") -> AdultHeight | Omission | None:
     assert result.sex is not None and result.age_months is not None and result.bone_age_months is not None
     if not result.gives_adult_height:
         return None
+    if omission := adult_height.too_young(result.sex, result.bone_age_months):
+        return omission
     if result.height is None and result.header.height_cm:
         return None
     if result.skeleton_mature:

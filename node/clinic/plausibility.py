@@ -32,7 +32,7 @@ def doubts(result: Result, amendment: Amendment, options: ReportOptions | None =
         score = f"{after.sd_score:+.1f}" if after.sd_score else f"more than {IMPLAUSIBLE_SD}"
         lines.append(f"{ages} is {score} SD from the mean. Check the birth date, the sex and the bone age.")
     if (amendment.birth_date or amendment.height_cm) and after.height and after.height.implausible:
-        score = f"{after.height.sd_score:+.1f}"
+        score = f"{after.height.sd_score:+.1f}" if after.height.sd_score else f"more than {IMPLAUSIBLE_SD}"
         lines.append(f"A height of {after.height.cm:g} cm is {score} SD for the age. Check it and the birth date.")
     entry = amendment.earlier_age
     for then in after.earlier:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 import cv2
@@ -25,7 +26,6 @@ class Theme:
     grid: Colour
     band: Colour
     accent: Colour
-    wash: Colour
     caution: Colour
 
 
@@ -36,7 +36,6 @@ DARK = Theme(
     grid=(44, 50, 60),
     band=(34, 66, 58),
     accent=(104, 190, 255),
-    wash=(40, 76, 108),
     caution=(255, 196, 92),
 )
 LIGHT = Theme(
@@ -46,7 +45,6 @@ LIGHT = Theme(
     grid=(218, 222, 228),
     band=(214, 236, 224),
     accent=(14, 98, 176),
-    wash=(186, 214, 240),
     caution=(150, 84, 0),
 )
 
@@ -81,6 +79,10 @@ class Canvas:
         x0, y0, x1, y1 = (round(edge * self.scale) for edge in (left, top, right, bottom))
         cv2.rectangle(self.pixels, (x0, y0), (x1 - 1, y1 - 1), colour, cv2.FILLED)
 
+    def paste(self, grey: NDArray[np.uint8], left: int, top: int) -> None:
+        place = self.pixels[top * self.scale :, left * self.scale :][: grey.shape[0], : grey.shape[1]]
+        cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB, dst=place)
+
     def dot(self, centre: Sequence[float], radius: int, colour: Colour) -> None:
         x, y = self._fixed(centre).tolist()
         cv2.circle(self.pixels, (x, y), radius * self.scale << _FRACTION_BITS, colour, -1, cv2.LINE_AA, _FRACTION_BITS)
@@ -89,19 +91,23 @@ class Canvas:
         return np.rint(np.asarray(points, float) * (self.scale << _FRACTION_BITS)).astype(np.int32)
 
 
+@lru_cache(maxsize=2048)  # Most of a report's words are those of the last report.
 def text_width(text: str, size: int, bold: bool = False) -> int:
     return cv2.getTextSize((0, 0), text, (0, 0), _font(bold), size)[2]
 
 
 def wrap(text: str, size: int, width: float) -> list[str]:
-    if text_width(text, size) <= width:
-        return [text]
-    lines = [""]
+    space = text_width("n n", size) - text_width("nn", size)
+    lines: list[list[str]] = []
+    used = width
     for word in text.split():
-        if lines[-1] and text_width(f"{lines[-1]} {word}", size) > width:
-            lines.append("")
-        lines[-1] = f"{lines[-1]} {word}".lstrip()
-    return lines
+        length = text_width(word, size)
+        if used + length >= width:
+            lines.append([])
+            used = 0
+        lines[-1].append(word)
+        used += length + space
+    return [" ".join(line) for line in lines]
 
 
 def _font(bold: bool) -> cv2.FontFace:

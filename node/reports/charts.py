@@ -1,4 +1,4 @@
-"""The two charts of a report."""
+"""The chart of bone age against the child's age."""
 
 import math
 from dataclasses import dataclass
@@ -6,13 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from boneage.inference.assessment import Assessment
 from boneage.inference.growth.maturity import LIMIT_SD
 from boneage.inference.regions import Box
 from boneage.node.clinic.result import Result
 from boneage.node.reports.canvas import Canvas
-
-_SMOOTHING = np.exp(-0.5 * (np.arange(-12, 13) / 4) ** 2)
 
 
 @dataclass(frozen=True)
@@ -40,13 +37,13 @@ class _Axis:
 
 
 def draw_growth_chart(canvas: Canvas, result: Result, place: Box) -> None:
-    """Bone age against age: the population's spread is the band, and the model's uncertainty the bar."""
+    """Bone age against age: the band is ±2 SD of healthy children, and the bar the model's interval."""
     assert result.age_months is not None
     assert result.bone_age_months is not None
     theme = canvas.theme
     earlier = [(then.age_months, then.bone_age_months) for then in result.earlier]
     points = np.array([*earlier, (result.age_months, result.bone_age_months)])
-    extent = [*points.flat, *(result.interval_months or ())]
+    extent = [*points.flat, *(result.interval_months or ())[: 1 if result.mature else 2]]
     across = _Axis.around(min(extent), max(extent), place.left + 26, place.right - 6)
     up = _Axis(across.first, across.last, place.bottom - 38, place.top + 28)
 
@@ -62,8 +59,8 @@ def draw_growth_chart(canvas: Canvas, result: Result, place: Box) -> None:
             canvas.area(np.vstack([edges[0], edges[1][::-1]]), theme.band)
             canvas.block(place.right - 184, place.top + 3, place.right - 170, place.top + 14, theme.band)
             canvas.text("±2 SD of healthy children", place.right - 164, place.top + 13, 13, theme.muted)
-    for months in across.ticks:
-        x, y = round(float(across(months))), round(float(up(months)))
+    ticks = up.ticks
+    for months, x, y in zip(ticks, across(ticks).round().tolist(), up(ticks).round().tolist(), strict=True):
         canvas.block(x, up.end, x + 1, up.start, theme.grid)
         canvas.block(across.start, y, across.end, y + 1, theme.grid)
         canvas.text(f"{months / 12:g}", x, up.start + 17, 12, theme.muted, "centre")
@@ -72,36 +69,14 @@ def draw_growth_chart(canvas: Canvas, result: Result, place: Box) -> None:
 
     path = np.column_stack([across(points[:, 0]), up(points[:, 1])])
     canvas.line(path, theme.text)
-    for point in path[:-1]:
+    for point, then in zip(path[:-1], result.earlier, strict=True):
         canvas.dot(point, 4, theme.text)
+        if then.entered_by:
+            canvas.dot(point, 2, theme.background)
     if result.interval_months:
         x, (low, high) = path[-1, 0], up(result.interval_months)
         canvas.block(x - 0.5, up.end if result.mature else high, x + 1.5, low, theme.accent)
-        for y in (low,) if result.mature else (low, high):
+        for y in (low,) if result.mature else (high,) if result.at_or_below else (low, high):
             canvas.block(x - 4.5, y - 1, x + 5.5, y + 1, theme.accent)
-    canvas.dot(path[-1], 5, theme.accent)
-
-
-def draw_distribution(canvas: Canvas, estimate: Assessment, place: Box) -> None:
-    """The network's weights, over the calibrated interval that the report gives."""
-    theme = canvas.theme
-    # Readers label at the atlas's ages, so the raw weights are a comb.
-    weights = np.convolve(estimate.distribution, _SMOOTHING)[len(_SMOOTHING) // 2 :][: len(estimate.distribution)]
-    bulk = np.searchsorted(np.cumsum(weights), np.array([0.1, 0.9]) * weights.sum())
-    extent = [*bulk, *estimate.interval_months]
-    across = _Axis.around(min(extent), max(extent), place.left + 8, place.right - 6)
-    floor, ceiling = place.bottom - 38, place.top + 28
-
-    canvas.text("Model's weight on each age", place.left, place.top + 13, 13, theme.muted)
-    months = np.arange(across.first, min(across.last + 1, len(weights)))
-    if len(months) and weights[months].max() > 0:
-        curve = np.column_stack([across(months), floor - (floor - ceiling) * weights[months] / weights[months].max()])
-        canvas.area([(curve[0, 0], floor), *curve, (curve[-1, 0], floor)], theme.wash)
-    canvas.block(across.start, floor, across.end, floor + 1, theme.muted)
-    low, high = across(estimate.interval_months)
-    canvas.block(low, floor - 1, across.end if estimate.mature else high, floor + 2, theme.accent)
-    canvas.dot((float(across(estimate.bone_age_months)), floor), 5, theme.accent)
-    for tick in across.ticks:
-        canvas.text(f"{tick / 12:g}", float(across(tick)), floor + 20, 12, theme.muted, "centre")
-    caption = "Years; the bar is the 90% interval"
-    canvas.text(caption, (across.start + across.end) / 2, place.bottom - 1, 13, theme.muted, "centre")
+    if not (result.mature or result.at_or_below):  # A bound is no estimate.
+        canvas.dot(path[-1], 5, theme.accent)

@@ -17,7 +17,7 @@ from pydicom.filewriter import write_data_element
 from pydicom.tag import BaseTag, Tag
 
 Attributes = dict[str, object]
-"""Values by keyword. A sequence is a list of `Attributes`, or `Items`. Bytes are a value already encoded."""
+"""Values by keyword. A sequence is a list of `Attributes`, or `Items`. Bulk data is a `memoryview`."""
 Encoded = Mapping[int, bytes]
 """Whole elements in Explicit VR Little Endian, by tag."""
 TextEncoder = Callable[[str], bytes]
@@ -47,18 +47,19 @@ def encoded(constant: Dataset) -> Encoded:
     return {int(element.tag): _written(element) for element in constant}
 
 
-def encode(attributes: Attributes, text: TextEncoder, constant: Encoded | None = None) -> list[bytes]:
-    """The elements of a data set, in order. `attributes` take the place of any in `constant`."""
-    elements = dict(constant or {})
+def encode(attributes: Attributes, text: TextEncoder, constant: Encoded | None = None) -> list[bytes | memoryview]:
+    """A data set in pieces, so that pixels are copied only once. `attributes` take the place of any in `constant`."""
+    elements: dict[int, tuple[bytes | memoryview, ...]] = {tag: (whole,) for tag, whole in (constant or {}).items()}
     for keyword, value in attributes.items():
         if isinstance(value, list):
-            value = Items(b"".join(item(each, text) for each in value))
-        if isinstance(value, bytes | memoryview):
-            element = _raw(keyword, value)
+            value = Items(b"".join([item(each, text) for each in value]))
+        if isinstance(value, Items | memoryview):
+            padding = bytes(len(value) % 2)
+            length = (len(value) + len(padding)).to_bytes(4, "little")
+            elements[_described(keyword)[0]] = (_before_length(keyword) + length, value, padding)
         else:
-            element = _short(keyword, text(value) if isinstance(value, str) else value)
-        elements[int(_described(keyword)[0])] = element
-    return [elements[tag] for tag in sorted(elements)]
+            elements[_described(keyword)[0]] = (_element(keyword, text(value) if isinstance(value, str) else value),)
+    return [piece for tag in sorted(elements) for piece in elements[tag]]
 
 
 def item(attributes: Attributes, text: TextEncoder, constant: Encoded | None = None) -> Items:
@@ -66,18 +67,18 @@ def item(attributes: Attributes, text: TextEncoder, constant: Encoded | None = N
 
 
 @lru_cache(maxsize=256, typed=True)  # Half of a report's values are those of the last report.
-def _short(keyword: str, value: object) -> bytes:
-    if isinstance(value, bytes):
-        return _raw(keyword, value)
-    return _written(DataElement(*_described(keyword), value, validation_mode=config.IGNORE))
-
-
-def _raw(keyword: str, value: bytes | memoryview) -> bytes:
+def _element(keyword: str, value: object) -> bytes:
     tag, vr = _described(keyword)
-    vr = "OB" if vr == "OB or OW" else vr
-    if len(value) % 2:  # PS3.5 6.2
-        value = bytes(value) + (b"\0" if vr in ("UI", "OB") else b" ")
-    return _written(RawDataElement(tag, vr, len(value), value, 0, False, True))  # type: ignore[arg-type]
+    if not isinstance(value, bytes):
+        return _written(DataElement(tag, vr, value, validation_mode=config.IGNORE))
+    value += (b"\0" if vr in ("UI", "OB") else b" ") * (len(value) % 2)  # PS3.5 6.2
+    return _written(RawDataElement(BaseTag(tag), vr, len(value), value, 0, False, True))
+
+
+@cache
+def _before_length(keyword: str) -> bytes:
+    """PS3.5 7.1.2: the header of a sequence or of bulk data ends with the value's length, in four bytes."""
+    return _element(keyword, b"")[:-4]
 
 
 def _written(element: DataElement | RawDataElement) -> bytes:
@@ -88,5 +89,5 @@ def _written(element: DataElement | RawDataElement) -> bytes:
 
 
 @cache
-def _described(keyword: str) -> tuple[BaseTag, str]:
-    return Tag(keyword), dictionary_VR(keyword)
+def _described(keyword: str) -> tuple[int, str]:
+    return int(Tag(keyword)), dictionary_VR(keyword).replace("OB or OW", "OB")

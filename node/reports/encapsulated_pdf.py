@@ -23,6 +23,6 @@ def encapsulated_pdf(result: Result, radiograph: Radiograph | None, references: 
         "ConceptNameCodeSequence": [],
         "VerificationFlag": instance.verification_flag(result),
         "MIMETypeOfEncapsulatedDocument": "application/pdf",
-        "EncapsulatedDocument": document,
+        "EncapsulatedDocument": memoryview(document),
         "EncapsulatedDocumentLength": len(document),
     }

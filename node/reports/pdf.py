@@ -11,22 +11,24 @@ from reportlab.lib.styles import ParagraphStyle
 from reportlab.pdfgen.canvas import Canvas as Page
 from reportlab.platypus import Flowable, HRFlowable, Image, KeepInFrame, Paragraph, SimpleDocTemplate, Spacer, Table
 
+from boneage.inference.growth.maturity import Verdict
 from boneage.inference.radiograph import Radiograph
 from boneage.inference.reading.policy import MANUFACTURER
 from boneage.inference.references import ReferenceHand
 from boneage.inference.regions import Box
 from boneage.node.clinic.result import Result
-from boneage.node.reports import instance, wording
-from boneage.node.reports.canvas import LIGHT, Canvas, Colour
-from boneage.node.reports.charts import draw_distribution, draw_growth_chart
-from boneage.node.reports.hand import draw_hand
+from boneage.node.reports import instance, panes, wording
+from boneage.node.reports.canvas import DARK, LIGHT, Canvas, Colour
+from boneage.node.reports.charts import draw_growth_chart
 from boneage.node.reports.lettering import BOLD, FONTS_IN_USE, REGULAR, markup, printable, register_fonts
 
 rl_config.useA85 = False  # Spelling the images in ASCII would take most of the time.
 
 _MARGIN = 40
 _WIDTH = 503
-_HAND_WIDTH = 200
+_PANES_HEIGHT = 240
+_CHART_WIDTH = 225
+_EARLIER_LISTED = 12
 _LONGEST_IDENTIFIER = 200
 _FLUSH = [("VALIGN", (0, 0), (-1, -1), "TOP"), ("LEFTPADDING", (0, 0), (-1, -1), 0)]
 
@@ -44,38 +46,52 @@ def write(result: Result, radiograph: Radiograph | None, references: Sequence[Re
             **dict.fromkeys(("leftMargin", "rightMargin", "topMargin", "bottomMargin"), _MARGIN),
         )
 
-        def footer(page: Page, _: SimpleDocTemplate) -> None:
-            page.setFont(REGULAR, 8)
-            page.drawString(_MARGIN + 6, 28, wording.DISCLAIMER)
-            issued = f"Issued {result.issued_at:%Y-%m-%d %H:%M}"
-            page.drawRightString(A4[0] - _MARGIN - 6, 28, issued)
-
         # A second sheet could be parted from the patient's name.
-        document.build([KeepInFrame(0, 0, _story(result, radiograph), mode="shrink")], onFirstPage=footer)
+        story = [KeepInFrame(0, 0, _story(result, radiograph, references), mode="shrink")]
+        document.afterPage = lambda: _stamp(document.canv, result)
+        document.build(story)
     return file.getvalue()
 
 
-def _story(result: Result, radiograph: Radiograph | None) -> list[Flowable]:
-    hand = Canvas(380, 500, LIGHT, scale=2)
-    draw_hand(hand, result, radiograph, (380, 500))
-    widths = [_HAND_WIDTH + 16, _WIDTH - _HAND_WIDTH - 16]
+def _stamp(page: Page, result: Result) -> None:
+    page.setFont(REGULAR, 8)
+    page.drawRightString(A4[0] - _MARGIN - 6, 28, f"Issued {wording.moment(result.issued_at)}")
+    if result.trial:
+        page.saveState()
+        page.translate(A4[0] / 2, A4[1] / 2)
+        page.rotate(30)
+        page.setFont(BOLD, 130)
+        page.setFillColor(_ink(DARK.caution), alpha=0.35)
+        page.drawCentredString(0, -40, "TRIAL")
+        page.restoreState()
+
+
+def _story(result: Result, radiograph: Radiograph | None, references: Sequence[ReferenceHand]) -> list[Flowable]:
+    title = "Bone age report withdrawn" if result.withdrawn else "Bone age report"
     story = [
-        _text("Bone age report", 18, bold=True),
-        _identity(result),
+        _text(wording.TRIAL, 18, LIGHT.caution, bold=True) if result.trial else _text(title, 18, bold=True),
+        *_identity(result),
         *(_text(change, 9.5, LIGHT.caution) for change in wording.changes(result)),
         HRFlowable(width="100%", color=_ink(LIGHT.grid), spaceAfter=8),
-        Table([[_image(hand, _HAND_WIDTH), _figures(result, widths[1])]], widths, style=_FLUSH),
     ]
-    if result.bone_age_months is not None:
-        story += [Spacer(0, 8), *_charts(result), _heading("For dictation"), _text(wording.dictation(result), 9.5)]
-    if result.earlier:
-        story += [_heading("Earlier results"), *(_text(wording.earlier(then), 9) for then in reversed(result.earlier))]
-    if notes := [*wording.omissions(result), *wording.conventions(result)]:
-        story += [_heading("Notes"), *(_text(note, 8.5, LIGHT.muted) for note in notes)]
-    return story
+    paragraph = wording.dictation(result)
+    if result.withdrawn:  # Its hand may be another child's.
+        story += _headline(result)
+    else:
+        story.append(_beside(_hands(result, radiograph, references), _headline(result)))
+        if result.bone_age_months is not None:
+            story += [Spacer(0, 4), _figures(result)]
+        story += [_heading("For dictation"), _text(paragraph, 9.5)]
+    if listed := result.earlier[-_EARLIER_LISTED:]:
+        some = f", the last {len(listed)} of {len(result.earlier)}" * (len(listed) < len(result.earlier))
+        story += [_heading(f"Earlier results{some}"), *(_text(wording.earlier(then), 9) for then in reversed(listed))]
+    notes = (*wording.cautions(result), *wording.omissions(result), *wording.conventions(result))
+    if unsaid := [note for note in notes if note not in paragraph]:
+        story += [_heading("Notes"), _text(" ".join(unsaid), 8.5, LIGHT.muted)]
+    return [*story, _text(wording.disclaimer(result), 9, bold=True, space_before=8)]
 
 
-def _identity(result: Result) -> Table:
+def _identity(result: Result) -> list[Flowable]:
     header = result.header
     fields = {
         "Patient": _name(header.patient_name),
@@ -88,7 +104,11 @@ def _identity(result: Result) -> Table:
         [_text(label, 8, LIGHT.muted), _text(str(value or "not recorded")[:_LONGEST_IDENTIFIER], 10)]
         for label, value in fields.items()
     ]
-    return Table([cells], [_WIDTH * share for share in (0.33, 0.19, 0.145, 0.145, 0.19)], style=_FLUSH, spaceBefore=6)
+    table = Table([cells], [_WIDTH * share for share in (0.33, 0.19, 0.145, 0.145, 0.19)], style=_FLUSH, spaceBefore=6)
+    if header.verbatim and not header.verbatim.legible:
+        doubt = "The image does not rightly declare its character set, so the name and IDs may be misprinted here."
+        return [table, _text(doubt, 9.5, LIGHT.caution)]
+    return [table]
 
 
 def _name(stated: str) -> str:
@@ -97,24 +117,41 @@ def _name(stated: str) -> str:
     return name if name or printable(stated) else "See the DICOM header: this page's fonts lack the name's script"
 
 
-def _figures(result: Result, width: float) -> list[Flowable]:
+def _hands(result: Result, radiograph: Radiograph | None, references: Sequence[ReferenceHand]) -> Image:
+    reference = panes.reference_for(result, radiograph, references)
+    canvas = Canvas(panes.width(reference), panes.HEIGHT, DARK, scale=2)
+    panes.draw_panes(canvas, result, radiograph, reference)
+    return _image(canvas, _PANES_HEIGHT * panes.width(reference) / panes.HEIGHT)
+
+
+def _headline(result: Result) -> list[Flowable]:
     if result.bone_age_months is None:
-        return [_text("Not assessed", 24, LIGHT.caution, bold=True), Spacer(0, 6), _text(wording.refusal(result), 11)]
-    rows = [[_text(label, 9, LIGHT.muted), _text(value, 9.5)] for label, value in wording.summary(result)]
-    style = [*_FLUSH, ("LINEABOVE", (0, 0), (-1, -1), 0.4, _ink(LIGHT.grid)), ("BOTTOMPADDING", (0, 0), (-1, -1), 2)]
-    return [_text(wording.bone_age(result), 24, bold=True), Spacer(0, 4), Table(rows, [108, width - 114], style=style)]
+        return [_text(wording.headline(result), 24, LIGHT.caution, bold=True), _text(wording.refusal(result), 11)]
+    lines = [
+        _text("Bone age", 10, LIGHT.muted),
+        *([_text(bound, 16, bold=True)] if (bound := wording.bound(result)) else []),
+        _text(wording.years_and_months(result.bone_age_months), 24, bold=True),
+    ]
+    if conclusion := wording.conclusion(result):
+        colour = LIGHT.text if result.verdict in (None, Verdict.NORMAL) else LIGHT.caution
+        lines.append(_text(conclusion.capitalize(), 16, colour, bold=True))
+    return lines + [_text(caution, 8.5, LIGHT.caution, space_before=6) for caution in wording.cautions(result)[:2]]
 
 
-def _charts(result: Result) -> list[Flowable]:
-    canvas, left = Canvas(800, 290, LIGHT, scale=2), 0
-    if result.age_months is not None:
-        draw_growth_chart(canvas, result, Box(0, 0, 420, 284))
-        left = 460
-    if result.estimate and result.estimate.distribution:
-        draw_distribution(canvas, result.estimate, Box(left, 0, 796, 284))
-    elif not left:
-        return []
-    return [_image(canvas, _WIDTH)]
+def _figures(result: Result) -> Flowable:
+    rows = [[_text(label, 8.5, LIGHT.muted), _text(value, 9)] for label, value in wording.summary(result)]
+    padding = [(side, (0, 0), (-1, -1), 1) for side in ("TOPPADDING", "BOTTOMPADDING")]
+    style = [*_FLUSH, *padding, ("LINEABOVE", (0, 0), (-1, -1), 0.4, _ink(LIGHT.grid))]
+    if result.age_months is None:
+        return Table(rows, [100, _WIDTH - 100], style=style)
+    canvas = Canvas(380, 310, LIGHT, scale=2)
+    draw_growth_chart(canvas, result, Box(0, 0, 376, 304))
+    table = Table(rows, [100, _WIDTH - _CHART_WIDTH - 116], style=style)
+    return Table([[table, _image(canvas, _CHART_WIDTH)]], [_WIDTH - _CHART_WIDTH, _CHART_WIDTH], style=_FLUSH)
+
+
+def _beside(image: Image, texts: list[Flowable]) -> Table:
+    return Table([[image, texts]], [image.drawWidth + 14, _WIDTH - image.drawWidth - 14], style=_FLUSH)
 
 
 def _image(canvas: Canvas, width: float) -> Image:

@@ -9,10 +9,10 @@ from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 from pydicom.uid import ComputedRadiographyImageStorage, generate_uid
 
-from boneage.inference.assessment import Assessment, Scale
+from boneage.inference.assessment import Assessment, RegionAge, Scale
 from boneage.inference.radiograph import Radiograph, Sex
 from boneage.inference.refusal import Outcome, Reason, Refusal
-from boneage.inference.regions import Box, Regions
+from boneage.inference.regions import Box, Region, Regions
 from boneage.node.clinic.header import SourceHeader
 from boneage.node.clinic.result import Amendment, Result
 from boneage.node.reports.forms import render
@@ -20,6 +20,11 @@ from tests.support.pacs import content_items
 
 ROWS, COLUMNS = 1000, 800
 REGIONS = Regions(Box(100, 80, 700, 940), Box(280, 680, 520, 920), Box(350, 90, 450, 480))
+REGION_AGES = (
+    RegionAge(Region.RADIUS_ULNA, 128, ((265, 810), (535, 810), (535, 955), (265, 955))),
+    RegionAge(Region.CARPALS, 119.5, ((285, 705), (515, 705), (515, 810), (285, 810)), at_or_above=True),
+    RegionAge(Region.FINGERS, 133, ((115, 90), (685, 90), (685, 590), (115, 590))),
+)
 NO_SEX = Refusal(Outcome.REFUSED, Reason.UNKNOWN_SEX, "The sex is not recorded. Correct it and send the image again.")
 NO_WRIST = Refusal(Outcome.REFUSED, Reason.INCOMPLETE_HAND, "The wrist is not in the picture.")
 
@@ -58,7 +63,6 @@ def header(**changes):
 
 
 def assessment(months=131.4, half=11.0, **changes):
-    weights = np.exp(-0.5 * ((np.arange(240) - months) / 6) ** 2)
     values = {
         "bone_age_months": months,
         "interval_months": (max(months - half, 0), months + half),
@@ -66,7 +70,6 @@ def assessment(months=131.4, half=11.0, **changes):
         "regions": REGIONS,
         "model_id": "model-a",
         "scale": Scale.GREULICH_PYLE,
-        "distribution": tuple(weights / weights.sum()),
     }
     return Assessment(**values | changes)
 

@@ -21,6 +21,7 @@ MODIFIER = "HAS CONCEPT MOD"
 PROPERTY = "HAS PROPERTIES"
 SELECTED_FROM = "SELECTED FROM"
 
+_NONE = Items()
 _ITEMS_KEPT = 200  # more than one report has
 
 
@@ -88,14 +89,14 @@ def highdicom_item(relationship: str | None, name: Code, value: Value) -> sr.Con
 def content(items: Iterable[Item], text: TextEncoder) -> Items:
     """Equal to the trees that `highdicom_item` would give."""
     parts = [
-        _item(relationship, name, value, content(children, text) if children else b"", text)
+        _item(relationship, name, value, content(children, text) if children else _NONE, text)
         for relationship, name, value, children in items
     ]
     return Items(b"".join(parts))
 
 
 @lru_cache(maxsize=_ITEMS_KEPT, typed=True)
-def _item(relationship: str | None, name: Code, value: Value, children: bytes, text: TextEncoder) -> Items:
+def _item(relationship: str | None, name: Code, value: Value, children: Items, text: TextEncoder) -> Items:
     blank: Value
     values: Attributes
     match value:

@@ -158,7 +158,8 @@ def _evaluations(result: Result) -> Iterator[Item]:
     yield Item(CONTAINS, codes.IMPRESSION, impression := wording.dictation(result))
     for then in result.earlier:
         yield Item(CONTAINS, codes.EARLIER, wording.earlier(then))
-    for line in wording.notes(result):
+    reason = [wording.refusal(result)] if result.bone_age_months is None else []
+    for line in (*reason, *wording.notes(result)):
         if line not in impression:
             yield Item(CONTAINS, codes.COMMENT, clean(line))
 

@@ -13,6 +13,7 @@ from boneage.node.reports.wording.phrases import (
     refusal,
     region_age,
     sd_score,
+    whole,
     years_and_months,
 )
 from boneage.node.reports.wording.remarks import (
@@ -55,5 +56,6 @@ __all__ = [
     "regions",
     "sd_score",
     "summary",
+    "whole",
     "years_and_months",
 ]

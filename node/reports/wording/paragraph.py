@@ -86,7 +86,6 @@ def _compiled(template: str) -> "Template":
     environment.filters |= {
         "age": lambda months: phrases.years_and_months(months, spelt=True),
         "completed_age": lambda months: phrases.chronological_age(months, spelt=True),
-        "in_months": lambda months: phrases.count(phrases.whole(abs(months)), "month"),
         "years": lambda months: phrases.whole(months) // 12,
         "months": lambda months: phrases.whole(months) % 12,
         "whole": phrases.whole,

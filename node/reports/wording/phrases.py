@@ -20,11 +20,11 @@ def whole(number: float) -> int:
 def years_and_months(months: float, spelt: bool = False) -> str:
     years, rest = divmod(whole(months), 12)
     if spelt:
-        return " ".join(count(n, unit) for n, unit in ((years, "year"), (rest, "month")) if n) or "0 months"
+        return " ".join(_count(n, unit) for n, unit in ((years, "year"), (rest, "month")) if n) or "0 months"
     return f"{years} y {rest} m"
 
 
-def count(number: int, unit: str) -> str:
+def _count(number: int, unit: str) -> str:
     return f"{number} {unit}{'s' * (number != 1)}"
 
 

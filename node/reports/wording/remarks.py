@@ -34,9 +34,9 @@ def notes(result: Result) -> list[str]:
 def disclaimer(result: Result) -> str:
     if not (signature := result.signature):
         return DISCLAIMER
-    signer = ", ".join(filter(None, (phrases.person(signature.full_name), signature.organization)))
+    signer = phrases.person(signature.full_name) + f" ({signature.organization})" * bool(signature.organization)
     return (
-        f"Signed by {signer}, on {phrases.moment(signature.at)}. "
+        f"Signed by {signer} on {phrases.moment(signature.at)}. "
         "The software is not a certified medical device. It does not look for disease."
     )
 
@@ -47,7 +47,7 @@ def changes(result: Result) -> list[str]:
     if old := result.replaces:
         when = phrases.moment(old.issued_at)
         if result.withdrawn:
-            lines.append(f"Withdraws the report of {when}.")
+            lines.append(f"Withdraws the report of {when}, whose figures must not be used.")
         elif old.withdrawn:
             lines.append(f"Replaces the withdrawal of {when}.")
         else:
@@ -110,7 +110,7 @@ def _about_the_trend(result: Result) -> Iterator[tuple[str, str]]:
         return
     change, limit = result.earlier[-1].change_months, MEASUREMENT_ERROR_MONTHS
     if change is not None and abs(change) < limit:
-        yield "change_within_error", f"A change of under {limit} months is within the error of two measurements."
+        yield "change_within_error", f"The change is within the error of two measurements (under {limit} months)."
     elif change is not None and change < 0:
         yield "bone_age_fell", "Bone age does not fall, and this drop exceeds the usual error: review both images."
     compared = filter(None, (result.earlier[-1], result.paced_from))
