@@ -105,6 +105,7 @@ class Result(BaseModel):
         sd_table: SdTable | None = None,
         options: ReportOptions | None = None,
         trial: bool = False,
+        other_images_months: Iterable[float] = (),
     ) -> Self:
         """`earlier` may hold any results that still stand: those of this child are picked from it."""
         amendments, options = tuple(amendments), options or ReportOptions()
@@ -118,6 +119,7 @@ class Result(BaseModel):
             amendments=amendments,
             replaces=replaces._as_predecessor() if replaces and replaces._filed_with(header) else None,
             trial=trial,
+            other_images_months=tuple(map(_tenth, other_images_months)),
             template=options.template,
             gives_adult_height=options.adult_height,
             sex=facts.sex,
@@ -156,9 +158,13 @@ class Result(BaseModel):
         """A replacement with no figures. `why` is a sentence for the report."""
         return cls.compose(header, Refusal(Outcome.REFUSED, Reason.WITHDRAWN, why), options=options)
 
+    def reissued(self) -> Self:
+        """The same figures as a new, unsigned report."""
+        return self.model_copy(update={"uid": new_uid(), "issued_at": now(), "signature": None})
+
     def signed(self, signature: Signature) -> Self:
-        """The same figures as a new report."""
-        return self.model_copy(update={"uid": new_uid(), "issued_at": signature.at, "signature": signature})
+        """The same figures as a new, signed report."""
+        return self.reissued().model_copy(update={"issued_at": signature.at, "signature": signature})
 
     def replacing(self, predecessors: Sequence["Result"]) -> Self:
         """`predecessors` are the reports that destinations hold, oldest first."""

@@ -108,17 +108,19 @@ def _as_da(day: date | None) -> str:
     return day.isoformat().replace("-", "") if day else ""
 
 
-def as_dt(moment: datetime) -> str:
-    """A DT names its own zone, unlike a date and a time."""
-    return f"{moment:%Y%m%d%H%M%S.%f%z}"[:26]
+def in_studys_zone(moment: datetime, header: SourceHeader) -> datetime:
+    return moment.astimezone(datetime.strptime(header.utc_offset, "%z").tzinfo) if header.utc_offset else moment
+
+
+def as_dt(moment: datetime, header: SourceHeader) -> str:
+    """With its zone, unless that is UTC, whose +0000 DCMTK 3.6 takes for a fault."""
+    return f"{in_studys_zone(moment, header):%Y%m%d%H%M%S.%f%z}"[:26].removesuffix("+0000")
 
 
 def common_attributes(result: Result, form: Form) -> Attributes:
-    issued_at, zone = result.issued_at, {}
+    issued_at, offset = in_studys_zone(result.issued_at, result.header), result.header.utc_offset
     # The attribute covers the study's time too, so it is given only where the image has said which zone that is in.
-    if offset := result.header.utc_offset:
-        issued_at = issued_at.astimezone(datetime.strptime(offset, "%z").tzinfo)
-        zone = {"TimezoneOffsetFromUTC": offset}
+    zone = {"TimezoneOffsetFromUTC": offset} if offset else {}
     day, time = f"{issued_at:%Y%m%d}", f"{issued_at:%H%M%S.%f}"
     return {
         **filing(result.header),

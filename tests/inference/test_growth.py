@@ -1,15 +1,17 @@
 from itertools import pairwise
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from boneage.inference.growth.adult_height import CM_PER_INCH, predict_adult_height
-from boneage.inference.growth.maturity import judge_maturity
+from boneage.inference.growth.maturity import BoneAge, judge_maturity
 from boneage.inference.growth.omission import Omission
 from boneage.inference.growth.published import published_rows
 from boneage.inference.growth.sd_table import SdTable, brush_table
 from boneage.inference.growth.standards import Standard, nearest_standard
+from boneage.inference.growth.stature import judge_height, target_height
 from boneage.inference.radiograph import Sex
 from boneage.inference.spreadsheet import SpreadsheetError
 
@@ -21,7 +23,7 @@ BOYS, GIRLS = brush_table().curves[Sex.MALE], brush_table().curves[Sex.FEMALE]
     [
         (Sex.MALE, 131.4, (20, 132)),
         (Sex.MALE, 144, (21, 138)),
-        (Sex.FEMALE, 99, (16, 94)),
+        ("F", 99, (16, 94)),
         (Sex.FEMALE, 239, (27, 216)),
     ],
 )
@@ -29,45 +31,89 @@ def test_nearest_standard(sex, months, standard):
     assert nearest_standard(sex, months) == Standard(*standard)
 
 
+def judged(curve, age, months, half=None, **bounds):
+    interval = None if half is None else (0 if bounds.get("at_or_below") else months - half, months + half)
+    return judge_maturity(curve, age, BoneAge(months, interval, **bounds), 210 if curve is BOYS else 192)
+
+
 def test_the_sd_is_interpolated_at_the_chronological_age():
-    maturity = judge_maturity(BOYS, 126, 146, None)
+    maturity, _ = judged(BOYS, 126, 146)
     assert (maturity.sd_months, maturity.sd_score) == (9.94, 2.01)
 
 
+@pytest.mark.parametrize("half", [None, 14])
 @pytest.mark.parametrize(
-    ("months", "half", "verdict"),
+    ("months", "verdict", "close"),
     [
-        (108, 10, "normal"),
-        (116, 10, "normal"),
-        (117, 10, "borderline"),
-        (135, 10, "borderline"),
-        (137, 10, "advanced"),
-        (95, 10, "borderline"),
-        (79, 10, "delayed"),
-        (126, 0, "normal"),
-        (127, 0, "advanced"),
+        (108, "normal", False),
+        (123, "normal", False),
+        (126, "normal", True),
+        (126.1, "advanced", True),
+        (138, "advanced", False),
+        (90, "normal", True),
+        (89.9, "delayed", True),
+        (87, "delayed", False),
     ],
 )
-def test_verdicts_at_nine_years_where_the_sd_is_nine_months(months, half, verdict):
-    assert judge_maturity(BOYS, 108, months, (months - half, months + half)).verdict == verdict
+def test_the_verdict_follows_the_score_for_a_reader_and_the_model_alike(months, verdict, close, half):
+    maturity, omission = judged(BOYS, 108, months, half)
+    assert (maturity.verdict, maturity.close_to_limit, omission) == (verdict, close, None)
 
 
-def test_a_mature_skeleton_is_never_called_normal():
-    assert judge_maturity(BOYS, 204, 216, (210, 222), mature=True).verdict == "borderline"
+@pytest.mark.parametrize("curve", [BOYS, GIRLS])
+def test_nine_in_ten_healthy_children_are_called_normal(curve):
+    """The table's SD includes its readers' error. The model's own, 5 months, comes on top."""
+    random = np.random.default_rng(0)
+    ages = random.uniform(48, 180, 2000)
+    months = [age + random.normal(0, curve.at(age)) + random.normal(0, 5) for age in ages]
+    maturities = [judged(curve, age, each, 13)[0] for age, each in zip(ages, months, strict=True)]
+    assert np.mean([bool(each) and each.verdict == "normal" for each in maturities]) >= 0.9
 
 
-def test_no_score_for_outliving_the_models_scale():
-    assert "mature" in judge_maturity(BOYS, 204, 180, (174, 200), mature=True).reason
+@pytest.mark.parametrize(
+    ("curve", "age", "bone_age", "verdict", "why"),
+    [
+        (GIRLS, 204, {"months": 144, "half": 13}, "delayed", "outside_table"),
+        (GIRLS, 204, {"months": 170, "half": 13}, None, "outside_table"),
+        (GIRLS, 300, {"months": 186, "half": 13}, None, "outside_table"),
+        (GIRLS, 300, {"months": 192, "half": 13, "mature": True}, None, "mature"),
+        (BOYS, 204, {"months": 160, "half": 6, "mature": True}, None, "mature"),
+        (BOYS, 204.1, {"months": 204}, None, "outside_table"),
+        (BOYS, 2.9, {"months": 6}, "advanced", "outside_table"),
+        (BOYS, 12, {"months": 18, "half": 8}, None, "uncertain"),
+        (BOYS, 12, {"months": 40, "half": 8}, "advanced", "uncertain"),
+        (BOYS, 3, {"months": 17, "half": 8, "below_validated_range": True}, None, "infant"),
+        (BOYS, 24, {"months": 22, "half": 0, "at_or_below": True}, None, "infant"),
+        (BOYS, 36, {"months": 22, "half": 0, "at_or_below": True}, "delayed", "uncertain"),
+    ],
+)
+def test_without_a_score_only_a_plainly_early_or_late_hand_is_called_so(curve, age, bone_age, verdict, why):
+    maturity, omission = judged(curve, age, **bone_age)
+    assert ((maturity.verdict, maturity.sd_score) if maturity else (None, None)) == (verdict, None)
+    assert omission.code == f"score_{why}"
 
 
-@pytest.mark.parametrize(("curve", "age"), [(BOYS, 2.9), (BOYS, 204.1), (GIRLS, 192.1)])
-def test_no_score_outside_the_table(curve, age):
-    assert "covers ages from 3 months" in judge_maturity(curve, age, age, None).reason
+@pytest.mark.parametrize(("age", "months", "implausible"), [(108, 162, False), (108, 163, True), (1, 120, True)])
+def test_beyond_six_sd_is_implausible(age, months, implausible):
+    assert judged(BOYS, age, months, 10)[0].implausible == implausible
 
 
-def test_no_score_where_the_model_is_less_sure_than_the_normal_range_is_wide():
-    assert "uncertainty" in judge_maturity(BOYS, 12, 20, (16, 24)).reason
-    assert judge_maturity(BOYS, 12, 20, (16.1, 23.9)).verdict == "advanced"
+@pytest.mark.parametrize(
+    ("sex", "age", "cm", "score", "centile"),
+    [
+        ("M", 24, 86.4522, 0, 50),
+        ("F", 240, 150.4, -1.99, 2.3),
+        ("F", 400, 150.4, -1.99, 2.3),
+        ("F", 23, 85, None, None),
+    ],
+)
+def test_a_height_against_the_cdc_charts(sex, age, cm, score, centile):
+    height = judge_height(sex, age, cm)
+    assert (height.sd_score, height.centile, height.implausible) == (score, centile, False)
+
+
+def test_the_target_height():
+    assert (target_height("M", 160, 180), target_height("F", 160, 180)) == (176.5, 163.5)
 
 
 @pytest.mark.parametrize(
@@ -86,10 +132,34 @@ def test_a_year_ahead_or_behind_changes_the_table(bone_age, table):
     assert predict_adult_height(Sex.MALE, 120, bone_age, 138).table == table
 
 
-def test_rows_are_interpolated_and_the_error_is_two_sd():
+def test_rows_are_interpolated_and_a_readers_age_has_the_methods_error_alone():
     height = predict_adult_height(Sex.MALE, 156, 157.5, 150)
-    assert (height.cm, height.error_cm) == (169.9, 6.1)
-    assert predict_adult_height(Sex.FEMALE, 84, 108, 130).error_cm is None
+    assert (height.cm, height.error_cm, height.range_cm) == (169.9, 6.3, (163, 177))
+
+
+def test_a_late_child_has_the_error_of_a_younger_one_joined_with_the_bone_ages():
+    height = predict_adult_height(Sex.FEMALE, 204, 144, 140, (131, 157))
+    assert (height.cm, height.error_cm, height.range_cm) == (150.2, 5.4, (142, 157))
+
+
+def test_a_child_younger_than_the_papers_errors_gets_a_range_too():
+    assert predict_adult_height(Sex.FEMALE, 84, 75, 118, (62, 88)).range_cm == (149, 171)
+
+
+@pytest.mark.parametrize(("bone_age", "per_cent"), [(111, 76.1), (129, 80), (135, 77.6), (105, 77.9), (132, 78.55)])
+def test_the_tables_are_blended_only_from_9_to_15_months(bone_age, per_cent):
+    assert predict_adult_height(Sex.MALE, 120, bone_age, 138).cm == round(138 / per_cent * 100, 1)
+
+
+@pytest.mark.parametrize("sex", Sex)
+def test_a_month_of_bone_age_moves_the_prediction_by_no_more_than_1_5_cm(sex):
+    """From a bone age of 7 years, where all three tables have rows."""
+    steps = []
+    for age in range(72, 200, 5):
+        cm = 78 + 6.2 * age / 12 if age < 156 else 160
+        heights = [predict_adult_height(sex, age, months, cm) for months in range(max(age - 20, 84), age + 21)]
+        steps += [abs(a.cm - b.cm) for a, b in pairwise(heights) if Omission not in (type(a), type(b))]
+    assert 0.5 < max(steps) <= 1.5
 
 
 @pytest.mark.parametrize(
@@ -102,9 +172,9 @@ def test_no_prediction_outside_a_table_or_from_an_implausible_height(age, bone_a
 
 @settings(derandomize=True, database=None, deadline=None)
 @given(st.sampled_from(Sex), st.floats(0, 260), st.floats(0, 240), st.floats(40, 230))
-def test_nobody_is_predicted_to_shrink(sex, age, bone_age, cm):
-    height = predict_adult_height(sex, age, bone_age, cm)
-    assert isinstance(height, Omission) or height.cm >= cm - 0.05
+def test_the_range_holds_the_prediction_and_nobody_is_predicted_to_shrink(sex, age, bone_age, cm):
+    height = predict_adult_height(sex, age, bone_age, cm, (bone_age - 13, bone_age + 13))
+    assert isinstance(height, Omission) or int(cm) <= height.range_cm[0] <= height.cm <= height.range_cm[1]
 
 
 @pytest.mark.parametrize("sex", Sex)

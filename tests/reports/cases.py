@@ -1,20 +1,24 @@
 """Headers, assessments and results for the reports' tests."""
 
-from datetime import date
+from datetime import date, datetime, timedelta, timezone
 from io import BytesIO
 
 import numpy as np
 import pydicom
+from PIL import Image
 from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 from pydicom.uid import ComputedRadiographyImageStorage, generate_uid
 
 from boneage.inference.assessment import Assessment, RegionAge, Scale
+from boneage.inference.crops import HandFrame
 from boneage.inference.radiograph import Radiograph, Sex
+from boneage.inference.references import ReferenceHand
 from boneage.inference.refusal import Outcome, Reason, Refusal
 from boneage.inference.regions import Box, Region, Regions
+from boneage.node.clinic.amendment import EarlierAge
 from boneage.node.clinic.header import SourceHeader
-from boneage.node.clinic.result import Amendment, Result
+from boneage.node.clinic.result import Amendment, Result, Signature
 from boneage.node.reports.forms import render
 from tests.support.pacs import content_items
 
@@ -26,6 +30,12 @@ REGION_AGES = (
     RegionAge(Region.FINGERS, 133, ((115, 90), (685, 90), (685, 590), (115, 590))),
 )
 NO_SEX = Refusal(Outcome.REFUSED, Reason.UNKNOWN_SEX, "The sex is not recorded. Correct it and send the image again.")
+SIGNATURE = Signature(
+    reader="reader1",
+    full_name="Łęcka^Test",
+    organization="Test Hospital",
+    at=datetime(2025, 3, 15, 14, 30, tzinfo=timezone(timedelta(hours=-5))),
+)
 NO_WRIST = Refusal(Outcome.REFUSED, Reason.INCOMPLETE_HAND, "The wrist is not in the picture.")
 
 
@@ -78,14 +88,29 @@ def result(months=131.4, **changes):
     return Result.compose(header(**changes), assessment(months))
 
 
+def amended(old, finding=None, earlier=(), **change):
+    """The replacement that a reader's change gives."""
+    amendments = (*old.amendments, Amendment(**{"reader": "reader1"} | change))
+    return Result.compose(old.header, finding or old.finding, earlier, amendments=amendments).replacing([old])
+
+
+def reference(months, sex=Sex.MALE):
+    """A grey picture with a white dot on the wrist, one on the middle finger, and one on the thumb."""
+    picture, file = Image.new("L", (640, 800), 60), BytesIO()
+    for x, y in ((300, 610), (300, 190), (560, 400)):
+        picture.paste(255, (x - 20, y - 20, x + 20, y + 20))
+    picture.save(file, "JPEG")
+    return ReferenceHand(sex, months, 20, 30, HandFrame(300, 610, 420, 0), file.getvalue())
+
+
 def radiograph():
     """At half the source's size, as the reader gives it."""
     pixels = np.random.default_rng(0).integers(0, 4096, (ROWS // 2, COLUMNS // 2), dtype=np.uint16)
     return Radiograph(pixels, ROWS, COLUMNS)
 
 
-def written(result, form, radiograph=None):
-    return pydicom.dcmread(BytesIO(render(result, form, radiograph).data))
+def written(result, form, radiograph=None, references=()):
+    return pydicom.dcmread(BytesIO(render(result, form, radiograph, references).data))
 
 
 def named(report, code_value):
@@ -99,18 +124,24 @@ def number(report, code_value):
 
 
 def _varied():
-    earlier = [result(105, StudyDate="20230315"), result(118, StudyDate="20240315")]
-    full = Result.compose(header(PatientSize="1.44", Laterality="L"), assessment(), earlier)
+    entry = EarlierAge(taken_on=date(2022, 3, 15), bone_age_months=90)
+    first = amended(result(105, StudyDate="20230315"), earlier_age=entry, mother_height_cm=165, father_height_cm=180)
+    earlier = [first, result(118, StudyDate="20240315", PatientSize="1.39")]
+    full = Result.compose(header(PatientSize="1.44", Laterality="L"), assessment(region_ages=REGION_AGES), earlier)
     refused = Result.compose(header(PatientSex=None), NO_SEX)
-    change = Amendment(reader="NORTH\\reader=2", bone_age_months=156, birth_date=date(2014, 1, 1), height_cm=150)
+    change = {"reader": "NORTH\\reader=2", "bone_age_months": 156, "birth_date": date(2014, 1, 1), "height_cm": 150}
+    infant = assessment(20, interval_months=(0, 20), at_or_below=True, below_validated_range=True)
     return {
         "full": full,
-        "corrected": full.amended(change, earlier=earlier),
-        "infant": Result.compose(header(PatientBirthDate="20241015"), assessment(4, 6, below_validated_range=True)),
+        "corrected": amended(full, earlier=earlier, **change),
+        "signed": full.signed(SIGNATURE).replacing([full]),
+        "infant": Result.compose(header(PatientBirthDate="20241015"), infant),
         "mature": Result.compose(header(PatientBirthDate="20080915"), assessment(228, mature=True)),
-        "two hands": Result.compose(header(), assessment(hands_seen=2, scale=Scale.TW3)),
+        "late": result(144, PatientBirthDate="20070315", PatientSize="1.5"),
+        "two hands": Result.compose(header(), assessment(hands_seen=2, scale=Scale.TW3), trial=True),
         "refused": refused,
-        "refused, then read": refused.amended(Amendment(reader="reader1", sex=Sex.MALE, bone_age_months=120)),
+        "refused, then read": amended(refused, sex=Sex.MALE, bone_age_months=120),
+        "withdrawn": Result.withdrawal(full.header, "The image is another child's.").replacing([full]),
         "from a PNG": Result.compose(SourceHeader.without_dicom(ROWS, COLUMNS), assessment()),
     }
 

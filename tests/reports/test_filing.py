@@ -13,8 +13,9 @@ from boneage.node.clinic.forms import DEFAULT_FORMS, DICOM_FORMS, Form
 from boneage.node.clinic.header import SourceHeader
 from boneage.node.clinic.result import Result
 from boneage.node.reports.forms import render
-from tests.reports.cases import VARIED, assessment, header, radiograph, result, written
+from tests.reports.cases import SIGNATURE, VARIED, assessment, header, radiograph, result, written
 from tests.support import images
+from tests.support.pacs import content_items, words
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # pydicom's, on reading what we made sloppy
 
@@ -126,3 +127,30 @@ def test_any_header_can_be_stored_and_reported(changes):
     assert SourceHeader.model_validate_json(cleaned.model_dump_json()) == cleaned
     for form in DEFAULT_FORMS:
         assert written(Result.compose(cleaned, assessment()), form).StudyInstanceUID == "1.2.3"
+
+
+def test_a_zone_is_declared_only_where_the_image_gave_the_studys():
+    signed = result(TimezoneOffsetFromUTC="+0530").signed(SIGNATURE)
+    for form in DEFAULT_FORMS:
+        report = written(signed, form)
+        assert (report.TimezoneOffsetFromUTC, report.StudyTime) == ("+0530", "101500")
+        assert (report.ContentDate, report.ContentTime[:4]) == ("20250316", "0100")
+        assert report.SeriesDescription == "Bone age (signed 2025-03-15 14:30 UTC-05:00)"
+    assert "TimezoneOffsetFromUTC" not in written(result(TimezoneOffsetFromUTC="CET"), Form.SR)
+
+
+def test_a_form_may_be_named_by_its_text():
+    assert render(result(), "picture").sop_class_uid == Form.PICTURE.sop_class_uid
+    with pytest.raises(ValueError, match="not a DICOM object"):
+        render(result(), "hl7")
+
+
+def test_a_withdrawal_is_titled_so_and_has_no_figure():
+    for form in DICOM_FORMS:
+        assert written(VARIED["withdrawn"], form).SeriesDescription.startswith("Bone age withdrawn (")
+    report = written(VARIED["withdrawn"], Form.SR)
+    assert "withdrawn, and its figures must not be used. The image is another child's." in words(report)
+    assert "NUM" not in {item.ValueType for item in content_items(report)}
+    assert "10 y" not in words(report)
+    assert len(report.PredecessorDocumentsSequence) == 1
+    assert "Replaces the withdrawal of" in words(written(result().replacing([VARIED["withdrawn"]]), Form.SR))

@@ -2,14 +2,16 @@ import pytest
 
 from boneage.node.clinic.forms import Form
 from boneage.node.reports import wording
-from tests.reports.cases import VARIED, radiograph, result, written
+from tests.reports.cases import VARIED, radiograph, reference, result, written
 from tests.support.tools import run
 
 
 @pytest.fixture
 def printed(tmp_path):
     def text(result):
-        (tmp_path / "report.pdf").write_bytes(written(result, Form.PDF, radiograph()).EncapsulatedDocument)
+        (tmp_path / "report.pdf").write_bytes(
+            written(result, Form.PDF, radiograph(), [reference(132)]).EncapsulatedDocument
+        )
         extracted = run("pdftotext", "-raw", tmp_path / "report.pdf", "-")
         if "Missing language pack" in extracted.stderr:
             pytest.skip("poppler-data is not installed")
@@ -20,7 +22,7 @@ def printed(tmp_path):
     return text
 
 
-@pytest.mark.parametrize("case", ["full", "corrected", "mature", "refused"])
+@pytest.mark.parametrize("case", ["full", "corrected", "signed", "infant", "late", "refused", "withdrawn"])
 def test_it_has_every_figure_and_note(case, printed):
     result, text = VARIED[case], printed(VARIED[case])
     wanted = [value for _, value in wording.figures(result)[1:]] + wording.notes(result) + ["Test, Child", "0042"]
@@ -46,3 +48,25 @@ def test_a_formula_stays_text(printed):
 
 def test_a_script_that_the_fonts_lack_is_not_misprinted(printed):
     assert "fonts lack the name's script" in printed(result(SpecificCharacterSet="ISO_IR 192", PatientName="محمد"))
+
+
+def test_a_signed_page_does_not_say_unverified(printed):
+    assert "unverified" not in printed(VARIED["signed"]).lower()
+
+
+def test_a_trial_cannot_pass_for_a_report(printed):
+    text = printed(VARIED["two hands"])
+    assert text.startswith(wording.TRIAL) and "Bone age report" not in text
+
+
+def test_a_withdrawal_has_no_picture(printed):
+    assert printed(VARIED["withdrawn"]).startswith("Bone age report withdrawn")
+    pictures = [
+        b"/DCTDecode" in written(VARIED[case], Form.PDF, radiograph()).EncapsulatedDocument
+        for case in ("full", "withdrawn")
+    ]
+    assert pictures == [True, False]
+
+
+def test_a_name_in_an_undeclared_character_set_is_flagged(printed):
+    assert "may be misprinted" in printed(result(PatientName="Иванов".encode("cp1251")))

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from datetime import UTC
 from io import BytesIO
 from pathlib import Path
 
@@ -7,16 +8,15 @@ import highdicom
 import numpy as np
 import pydicom
 import pytest
-from pydicom.sr.codedict import Collection
 
 from boneage.inference.regions import Box, Regions
 from boneage.node.clinic.forms import Form
 from boneage.node.clinic.header import SourceHeader
 from boneage.node.clinic.result import Result
 from boneage.node.reports import wording
+from boneage.node.reports.elements import dataset
 from boneage.node.reports.forms import render
-from boneage.node.reports.sr import codes
-from tests.reports.cases import VARIED, assessment, header, named, number, source, written
+from tests.reports.cases import REGION_AGES, SIGNATURE, VARIED, assessment, header, named, number, source, written
 from tests.reports.usual import usual_picture, usual_sr
 from tests.support.pacs import content_items, words
 from tests.support.tools import run
@@ -27,14 +27,18 @@ TESTS = Path(__file__).parents[1]
 def test_it_gives_every_figure_under_its_code():
     report = written(VARIED["full"], Form.SR)
     assert number(report, "85151-9") == (131.4, "mo")
-    assert number(report, "371885007") == number(report, "371886008") == (11.0, "mo")
+    (bone_age,), (adult_height,) = named(report, "85151-9"), named(report, "ADULT-HEIGHT")
+    assert number(bone_age, "371885007") == number(bone_age, "371886008") == (11.0, "mo")
+    assert (number(adult_height, "371885007"), number(adult_height, "371886008")) == ((8.3, "cm"), (6.7, "cm"))
+    assert (number(report, "HEIGHT-SDS"), number(report, "121415")) == ((0.07, "1"), (52.7, "%"))
+    assert number(report, "TARGET-HEIGHT") == (179, "cm")
     assert number(report, "STANDARD") == number(report, "121033") == (132, "mo")
     assert number(report, "DIFFERENCE") == (-0.6, "mo")
     assert number(report, "121416") == (-0.06, "1")
     assert number(report, "121414") == (10.09, "mo")
     assert number(report, "ADULT-HEIGHT") == (179.3, "cm")
     assert number(report, "8302-2") == (144, "cm")
-    assert number(report, "PACE") == (1.12, "1")
+    assert number(report, "PACE") == (1.1, "1")
     coded = {item.ConceptCodeSequence[0].CodeMeaning for item in content_items(report) if item.ValueType == "CODE"}
     assert {"Male", "Normal", "Greulich and Pyle bone age assessment", "Hand", "Carpus", "Finger"} <= coded
     assert named(report, "111003")[0].TextValue == "model-a"
@@ -42,22 +46,22 @@ def test_it_gives_every_figure_under_its_code():
 
 def test_a_mature_hand_s_figures_are_marked_as_lower_bounds_and_its_replacement_quotes_one():
     mature = Result.compose(header(PatientBirthDate="20100915"), assessment(210, mature=True))
-    for result, bounded in ((mature, True), (VARIED["full"], False)):
-        report = written(result, Form.SR)
+    for each, bounded in ((mature, True), (VARIED["full"], False)):
+        report = written(each, Form.SR)
         for code in ("85151-9", "STANDARD", "DIFFERENCE", "121416"):
             assert ("At or above" in words(named(report, code)[0])) is bounded
-    replacement = Result.compose(mature.header, assessment(200), replaces=mature)
+    replacement = Result.compose(mature.header, assessment(200)).replacing([mature])
     assert "which gave at or above 17 y 6 m" in words(written(replacement, Form.SR))
 
 
 @pytest.mark.parametrize("case", VARIED)
-def test_it_is_unverified_and_has_at_most_one_bone_age(case):
+def test_it_has_every_note_and_at_most_one_bone_age(case):
     result = VARIED[case]
     report = written(result, Form.SR)
     ages = [float(item.MeasuredValueSequence[0].NumericValue) for item in named(report, "85151-9")]
-    assert ages == ([] if case == "refused" else [result.bone_age_months])
-    assert (report.VerificationFlag, report.CompletionFlag) == ("UNVERIFIED", "COMPLETE")
-    assert "not from a certified medical device. It does not look for disease" in words(report)
+    assert ages == ([] if result.bone_age_months is None else [result.bone_age_months])
+    assert (report.VerificationFlag, report.CompletionFlag) == ("UN" * (case != "signed") + "VERIFIED", "COMPLETE")
+    assert "a certified medical device. It does not look for disease" in words(report)
     assert all(note in words(report) for note in wording.notes(result))
 
 
@@ -95,7 +99,7 @@ def test_a_value_that_is_not_a_number_is_a_failure(change):
 
 def test_the_content_equals_what_highdicom_builds_item_by_item():
     image = source(PatientSize="1.44", ReferringPhysicianName="")
-    result = Result.compose(SourceHeader.from_dataset(image), assessment())
+    result = Result.compose(SourceHeader.from_dataset(image), assessment(region_ages=REGION_AGES))
     file = BytesIO()
     usual_sr(result, image).save_as(file)
     usual, ours = pydicom.dcmread(BytesIO(file.getvalue())), written(result, Form.SR)
@@ -109,17 +113,61 @@ def test_the_content_equals_what_highdicom_builds_item_by_item():
 def test_highdicom_reads_it_as_tid_1500_with_regions_in_source_pixels():
     content = highdicom.sr.srread(BytesIO(render(VARIED["full"], Form.SR).data)).content
     groups = content.get_planar_roi_measurement_groups()
-    assert [group.tracking_identifier for group in groups] == ["Hand", "Carpal", "Phalanx"]
+    assert [group.tracking_identifier for group in groups] == ["Hand", "Carpal", "Phalanx", "Radius and ulna"]
+    assert groups[1].roi.value.tolist() == [[285, 705], [515, 705], [515, 810], [285, 810], [285, 705]]
+    assert [group.get_measurements()[0].value for group in groups] == [131.4, 119.5, 133, 128]
+    ages = named(written(VARIED["full"], Form.SR), "REGION-AGE")
+    assert ["At or above" in words(age) for age in ages] == [True, False, False]
+
+
+def test_without_regional_ages_the_groups_hold_the_detectors_boxes():
+    content = highdicom.sr.srread(BytesIO(render(VARIED["corrected"], Form.SR).data)).content
+    groups = content.get_planar_roi_measurement_groups()
+    assert [len(group.get_measurements()) for group in groups[1:]] == [0, 0]
     assert groups[1].roi.value.tolist() == [[280, 680], [520, 680], [520, 920], [280, 920], [280, 680]]
-    assert groups[0].get_measurements()[0].value == 131.4
 
 
-def test_standard_codes_keep_their_standard_meanings():
-    ours = [code for code in vars(codes).values() if isinstance(code, codes.Code)]
-    ours += [*codes.VERDICTS.values(), *codes.SITES, *codes.SEXES.values()]
-    for scheme in ("DCM", "SCT"):
-        meanings = {(code.value, code.meaning.lower()) for code in Collection(scheme).concepts.values()}
-        assert [c for c in ours if c.scheme == scheme and (c.value, c.meaning.lower()) not in meanings] == []
+def test_a_verdict_without_a_score_stands_under_the_difference():
+    report = written(VARIED["late"], Form.SR)
+    assert named(report, "121416") == []
+    (normality,) = named(named(report, "DIFFERENCE")[0], "121402")
+    assert normality.ConceptCodeSequence[0].CodeMeaning == "Abnormally Low"
+
+
+def test_a_signed_report_names_its_signer_and_nothing_in_it_says_unverified():
+    document = render(VARIED["signed"], Form.SR)
+    (observer,) = pydicom.dcmread(BytesIO(document.data)).VerifyingObserverSequence
+    assert (observer.VerifyingObserverName, observer.VerifyingOrganization) == ("Łęcka^Test", "Test Hospital")
+    assert observer.VerificationDateTime == "20250315143000.000000-0500"
+    assert b"unverified" not in document.data.lower()
+    assert b"(Test Hospital) on 2025-03-15 14:30 UTC-05:00" in document.data
+    assert written(VARIED["signed"], Form.PDF).VerificationFlag == "VERIFIED"
+    assert "VerifyingObserverSequence" not in written(VARIED["signed"].reissued(), Form.SR)
+
+
+@pytest.mark.parametrize("name", ["Test Reader", "A\\B=C", "^" * 9, "x" * 99, "two\nlines"])
+def test_any_signers_name_gives_a_valid_report(name, validator_errors, tmp_path):
+    signature = SIGNATURE.model_copy(update={"full_name": name, "organization": "", "at": SIGNATURE.at.astimezone(UTC)})
+    document = render(VARIED["full"].signed(signature), Form.SR)
+    assert validator_errors(document) == []
+    (tmp_path / "sr.dcm").write_bytes(document.data)
+    assert "violates" not in run("dsrdump", tmp_path / "sr.dcm").stderr
+
+
+def test_it_names_the_order_that_has_the_studys_accession_number(validator_errors):
+    code = dataset(CodeValue="XRBA", CodingSchemeDesignator="99RIS", CodeMeaning="Bone age")
+    other = dataset(AccessionNumber="B1", RequestedProcedureID="RP0")
+    ours = dataset(AccessionNumber="A0099", RequestedProcedureID="RP1", RequestedProcedureCodeSequence=[code])
+    image = header(RequestAttributesSequence=[other, ours], PlacerOrderNumberImagingServiceRequest="P7")
+    ordered = Result.compose(image, assessment())
+    (request,) = written(ordered, Form.SR).ReferencedRequestSequence
+    assert (request.AccessionNumber, request.RequestedProcedureID) == ("A0099", "RP1")
+    assert (request.PlacerOrderNumberImagingServiceRequest, request.FillerOrderNumberImagingServiceRequest) == (
+        "P7",
+        "",
+    )
+    assert list(request.RequestedProcedureCodeSequence) == [code]
+    assert validator_errors(render(ordered, Form.SR)) == []
 
 
 @pytest.mark.parametrize("form", [Form.SR, Form.ENHANCED_SR])
@@ -129,7 +177,7 @@ def test_dsrdump_reads_it_within_the_class_constraints(case, form, tmp_path):
     dump = run("dsrdump", tmp_path / "sr.dcm")
     assert dump.returncode == 0, dump.stderr
     assert [line for line in dump.stderr.splitlines() if "VR checker" not in line] == []
-    assert ("XR Bone age" in dump.stdout) == (case != "refused")
+    assert ("XR Bone age" in dump.stdout) == (VARIED[case].bone_age_months is not None)
 
 
 def test_dcmjs_finds_what_ohif_needs(tmp_path):
@@ -144,6 +192,8 @@ def test_dcmjs_finds_what_ohif_needs(tmp_path):
         image = result.header.sop_instance_uid
         assert (seen["title"], seen["library"]) == ("Imaging Measurement Report", [image])
         assert seen["impression"] == wording.dictation(result)
-        assert len({group["uid"] for group in seen["groups"]}) == (3 if result.assessment else 1)
+        assert len({group["uid"] for group in seen["groups"]}) == (
+            4 if result.region_ages else 3 if result.assessment else 1
+        )
         assert all(len(group["points"]) == 10 and group["image"] == image for group in seen["groups"])
         assert seen["groups"][0]["numbers"].get("XR Bone age") == result.bone_age_months

@@ -28,8 +28,7 @@ def structured_report(result: Result, form: Form) -> Attributes:
         **instance.predecessor_documents(result, form),
         "CompletionFlag": "COMPLETE",
         "VerificationFlag": instance.verification_flag(result),
-        **({"VerifyingObserverSequence": [_verifying_observer(result.signature)]} if result.signature else {}),
-        "ObservationDateTime": instance.as_dt(result.issued_at),
+        **({"VerifyingObserverSequence": [_verifying_observer(result.signature, header)]} if result.signature else {}),
         "ValueType": "CONTAINER",
         "ConceptNameCodeSequence": _TITLE,
         "ContinuityOfContent": "SEPARATE",
@@ -56,11 +55,11 @@ def _referenced_request(header: SourceHeader) -> Attributes:
     return {"ReferencedRequestSequence": [request]}
 
 
-def _verifying_observer(signature: Signature) -> Attributes:
+def _verifying_observer(signature: Signature, header: SourceHeader) -> Attributes:
     return {
         "VerifyingObserverName": person_name(signature.full_name),
         "VerifyingObserverIdentificationCodeSequence": [],
         # The standard requires one, and a backslash would make it two.
         "VerifyingOrganization": signature.organization.replace("\\", "/").strip()[:64] or _NO_ORGANIZATION,
-        "VerificationDateTime": instance.as_dt(signature.at),
+        "VerificationDateTime": instance.as_dt(signature.at, header),
     }

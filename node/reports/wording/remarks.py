@@ -84,6 +84,8 @@ def _about_the_facts(result: Result) -> Iterator[tuple[str, str]]:
 def _about_the_age(result: Result) -> Iterator[tuple[str, str]]:
     if not (estimate := result.estimate):
         return
+    if result.verdict is Verdict.BORDERLINE:
+        yield "borderline", f"Borderline means that the model's interval crosses a {LIMIT_SD} SD limit."
     if estimate.mature and result.verdict is Verdict.NORMAL:
         yield "mature_lower_bound", "A mature hand gives only a lower bound, so an advance cannot be excluded."
     if estimate.at_or_below:
@@ -156,8 +158,6 @@ def conventions(result: Result) -> list[str]:
             f"Called {result.verdict} because the {what} lies beyond {LIMIT_SD} SD "
             f"of the nearest row of {result.sd_curve.table_name}."
         )
-    if result.verdict is Verdict.BORDERLINE:
-        lines.append(f"Borderline means that the model's interval crosses a {LIMIT_SD} SD limit.")
     if height := result.adult_height:
         tables = f"{height.table} table" + (f", blended with the {height.blended_with}" if height.blended_with else "")
         error = "2 SD of the method's error in healthy children"
