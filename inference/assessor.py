@@ -50,6 +50,7 @@ class _Plate(NamedTuple):
 class _Readable(NamedTuple):
     plate: _Plate
     regions: Regions
+    length_px: float
     sex: Sex
 
 
@@ -117,8 +118,8 @@ class Assessor:
         elif plate.radiograph.sex is None:
             refusal = refuse(Reason.UNKNOWN_SEX)
         else:
-            return _Readable(plate, seen.regions, plate.radiograph.sex)
-        return HandResult(refusal, seen.box.longest_side)
+            return _Readable(plate, seen.regions, seen.length_px, plate.radiograph.sex)
+        return HandResult(refusal, seen.length_px)
 
     def _read(self, readable: Sequence[_Readable]) -> list[HandResult]:
         settings, sexes = self._manifest.preprocessing, [each.sex for each in readable]
@@ -130,8 +131,8 @@ class Assessor:
             estimate_regions(self._regional_engine, hands, sexes) if self._regional_engine else [{} for _ in hands]
         )
         results = []
-        for (plate, regions, sex), hand, whole, part in zip(readable, hands, wholes, parts, strict=True):
+        for (plate, regions, length_px, sex), hand, whole, part in zip(readable, hands, wholes, parts, strict=True):
             outline = partial(plate.outline, hand.image_frame)
             result = conclude(self._manifest, sex, whole, part, plate.regions_in_source(regions), outline)
-            results.append(HandResult(result, regions.hand.longest_side, hand.mirrored))
+            results.append(HandResult(result, length_px, hand.mirrored))
         return results

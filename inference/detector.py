@@ -28,6 +28,7 @@ _LEAST_PART_SHARE = 0.12
 # In reaches.
 _UPRIGHT_WINDOW = Box(-1.0, -1.5, 1.0, 0.5)
 _MOST_CORRECTION = 0.25
+_LENGTH_IN_REACHES = 1.72
 
 
 class Detection(NamedTuple):
@@ -43,6 +44,11 @@ class SeenHand(NamedTuple):
     regions: Regions | None
     """None unless both its carpus and its middle finger were found."""
     not_found: tuple[Region, ...] = ()
+
+    @property
+    def length_px(self) -> float:
+        """From the reach where that is known, since a box shrinks as the hand turns."""
+        return _LENGTH_IN_REACHES * HandFrame.of(self.regions).reach_px if self.regions else self.box.longest_side
 
 
 @dataclass(frozen=True)

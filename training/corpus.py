@@ -121,7 +121,7 @@ def _frames(
         rows = []
         for array, seen in zip(stored, locate(detector, stored), strict=True):
             # Of hands that differ in size, nothing says which one the label is for.
-            if seen.regions and not differ_in_size([hand.box.longest_side for hand in seen.hands if hand.regions]):
+            if seen.regions and not differ_in_size([hand.length_px for hand in seen.hands if hand.regions]):
                 [hand] = detector.posed([(np.load(array), seen.regions)], settings)
                 rows.append(astuple(hand.image_frame))
             else:

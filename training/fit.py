@@ -1,6 +1,7 @@
 """From labelled radiographs to a calibrated bundle."""
 
 from copy import deepcopy
+from dataclasses import replace
 from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ from boneage.training.regional.network import Regional
 from boneage.training.regional.train import Lessons, train_regional
 
 _SOURCE_FEATURES = 2000
+_OTHER_HANDS_REPEATS = 4
 _MOST_SHOWN = 200
 """Of the held-out hands, for the error that is shown after each epoch."""
 
@@ -128,12 +130,19 @@ def _with_regions(
     lines = inherited.lines if inherited else model.calibration.lines
     fallbacks = [Regional.load(parent)] if parent and inherited else []
     start = deepcopy(fallbacks[0] if fallbacks else Regional(model.network))
+    # Hands from other sources get the cascade's age, or the regional network would take their strangeness for a cast.
+    others = [replace(hand, sex=list(Sex)[number % 2]) for number, hand in enumerate(corpus.other_hands)]
+    answers = answers + list(estimates(model.network, others, recipe.preprocessing))
     teacher_months = {
         hand.pixels: model.calibration.lines[hand.sex].then(lines[hand.sex].inverse())(answer.months)
-        for hand, answer in zip(corpus.training, answers, strict=True)
+        for hand, answer in zip(corpus.training + others, answers, strict=True)
         if hand.sex
     }
-    lessons = Lessons(_before(lines, corpus.training), teacher_months, _before(lines, corpus.held_out[:_MOST_SHOWN]))
+    hands = (
+        _before(lines, corpus.training)
+        + [replace(hand, months=teacher_months[hand.pixels]) for hand in others] * _OTHER_HANDS_REPEATS
+    )
+    lessons = Lessons(hands, teacher_months, _before(lines, corpus.held_out[:_MOST_SHOWN]))
     for network in (train_regional(start, lessons, recipe, work, bool(fallbacks)), *fallbacks):
         regional = calibrate_regional(network, lines, corpus.held_out, recipe, inherited)
         if regional.is_usable(model.metrics["calibration_mae_months"]):
