@@ -51,10 +51,10 @@ def ages(tmp_path_factory):
             node.send(*images.values())
             lines = map(json.loads, node.command("assess", folder, "--json").stdout.splitlines())
             printed = {line["file"]: line["bone_age_months"] for line in lines}
-            return {
-                name: (bone_age(pacs.wait_for_reports(image)[0]), printed[f"{folder / name}.dcm"])
-                for name, image in images.items()
-            }
+            reports = {name: pacs.wait_for_reports(image)[0] for name, image in images.items()}
+            assert all(report.PatientID == images[name].PatientID for name, report in reports.items())
+            assert reports.get("undeclared-windows-1251", {}).get("SpecificCharacterSet") is None
+            return {name: (bone_age(report), printed[f"{folder / name}.dcm"]) for name, report in reports.items()}
 
         yield ages
 

@@ -4,7 +4,7 @@ import io
 
 import numpy as np
 import pytest
-from pydicom import uid
+from pydicom import dcmread, uid
 
 from boneage.inference.radiograph import Radiograph
 from boneage.inference.reading import Policy, read_radiograph
@@ -74,6 +74,12 @@ def test_what_is_not_for_us_is_ignored(attributes, reason):
 def test_our_own_objects_are_ignored(form):
     refusal = read_radiograph(io.BytesIO(render(specimen(), form).data))
     assert (refusal.outcome, refusal.reason) == (Outcome.IGNORED, Reason.OWN_OBJECT)
+
+
+def test_a_report_s_picture_is_ignored_even_under_a_scanner_s_header():
+    shown = Radiograph(hand(1000, 800), 1000, 800)
+    picture = dcmread(io.BytesIO(render(specimen(), "picture", shown).data)).pixel_array
+    assert read({}, picture).reason is Reason.ANNOTATED
 
 
 @pytest.mark.parametrize("encoding", ["explicit", "jpeg-baseline"])
