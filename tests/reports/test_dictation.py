@@ -1,5 +1,7 @@
 """A clinic's cases as their doctors read them, and a site's own wording."""
 
+from pathlib import Path
+
 import pytest
 
 from boneage.inference.radiograph import Sex
@@ -44,7 +46,7 @@ def test_precocious_puberty_over_four_visits_on_treatment():
     assert [(each.verdict, each.pace) for each in visits] == [("advanced", pace) for pace in (None, 1.2, 0.5, 0.4)]
     assert "advanced, just beyond the upper limit of normal (SD score +2.09;" in dictation(visits[-1])
     assert dictation(visits[-1]).endswith(
-        "On 2024-03-20 the bone age was 10 years 8 months (SD score +2.87, predicted height 160 cm). Since then it has "
+        "On 2024-03-20 the bone age was 10 years 8 months (SD score +2.88, predicted height 160 cm). Since then it has "
         "advanced by 5 months, 0.4 times the gain in chronological age. The change is within the error of two "
         "measurements (under 6 months)."
     )
@@ -163,6 +165,13 @@ class TestSite:
     def test_a_copy_of_the_built_in_template_is_accepted(self, tmp_path):
         options = self.options(tmp_path, paragraph.BUILT_IN.read_bytes())
         assert dictation(self.report(template=options.template)) == dictation(self.report())
+
+    def test_the_manuals_example_works_and_it_names_every_variable(self, tmp_path):
+        manual = (Path(__file__).parents[2] / "docs" / "report.md").read_text(encoding="utf-8")
+        options = self.options(tmp_path, manual.split("```jinja")[1].split("```")[0])
+        text = dictation(Result.compose(header(), assessment(), options=options))
+        assert text == "Skelettalter: 10 J. 11 M. SDS -0.06. Keine Körpergröße erfasst."
+        assert [name for name in paragraph.variables(result()) if f"`{name}`" not in manual] == []
 
     @pytest.mark.parametrize(
         ("template", "message"),

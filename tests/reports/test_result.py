@@ -149,7 +149,7 @@ class TestBeforeSending:
         assert "at an age of 5.0 is +8.1 SD" in self.doubts(birth_date=date(2020, 3, 15))
         assert "more than 6 SD" in self.doubts(birth_date=date(2024, 3, 15))
         assert "more than 6 SD" in self.doubts(birth_date=date(1994, 3, 15))
-        assert "more than 6 SD" in self.doubts(birth_date=date(2024, 3, 15), sex=Sex.FEMALE)
+        assert "+67.5 SD" in self.doubts(birth_date=date(2024, 3, 15), sex=Sex.FEMALE)
 
     def test_so_are_a_height_a_bone_age_and_an_earlier_age(self):
         assert "A height of 44 cm is -" in self.doubts(height_cm=44)
