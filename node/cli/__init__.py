@@ -11,10 +11,11 @@ from typing import Annotated
 
 import typer
 
+from boneage.inference.command_help import PlainHelpGroup
 from boneage.node.errors import NodeError
 from boneage.node.runtime.lifetime import stop_with_supervisor
 
-_FIRST = ("demo", "init", "check", "serve", "assess", "status", "show", "retry")
+_FIRST = ("demo", "init", "check", "serve", "assess", "status", "show", "retry", "withdraw")
 
 
 def _print_version(wanted: bool) -> None:
@@ -37,7 +38,9 @@ def build_app(wanted: str | None = None) -> typer.Typer:
     """All commands, or only the wanted one, which then starts without the others' imports."""
     names = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
     names.sort(key=lambda name: _FIRST.index(name) if name in _FIRST else len(_FIRST))
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, callback=_root)
+    app = typer.Typer(
+        cls=PlainHelpGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, callback=_root
+    )
     for name in [wanted] if wanted in names else names:
         module = importlib.import_module(f"{__name__}.{name}")
         if hasattr(module, "app"):

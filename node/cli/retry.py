@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from boneage.node.cli._options import Config, open_node
+from boneage.node.cli._options import Config, administer
 from boneage.node.errors import NodeError
 
 
@@ -16,34 +16,44 @@ def retry(
     give_up: Annotated[
         bool, typer.Option("--give-up", help="Stop waiting for deliveries, and for lost files.")
     ] = False,
+    revive: Annotated[bool, typer.Option("--revive", help="Take up deliveries that were given up.")] = False,
 ) -> None:
     """Try failed deliveries now. Given a study, also look again at its ignored images, under today's triage."""
+    from boneage.node.cli._studies import describe, one_patients_studies
     from boneage.node.ledger import deliveries, jobs
     from boneage.node.ledger.search import find_images
     from boneage.node.ledger.tables import JobState
-    from boneage.node.runtime import monitoring
 
-    if (again and key is None) or (give_up and key is None and to is None) or (again and give_up):
-        raise NodeError("--again needs a study, --give-up needs a study or --to, and they exclude each other.")
-    node = open_node(config)
-    if to is not None and to not in (names := monitoring.status(node).undelivered):
-        raise NodeError(f"No destination is called {to}. There is: {', '.join(names)}.")
+    if again + give_up + revive > 1:
+        raise NodeError("Give only one of --again, --give-up and --revive.")
+    if key is None and (again or ((give_up or revive) and to is None)):
+        raise NodeError("--again needs a study, and --give-up and --revive need a study or --to.")
+    actor = administer(config)
+    node = actor.node
     with node.ledger.writing() as session:
+        known = {*node.destination_addresses, *deliveries.destinations_owed(session)}
+        if to is not None and to not in known:
+            raise NodeError(f"No destination is called {to}. There is: {', '.join(sorted(known))}.")
+        found = [] if key is None else one_patients_studies(session, key)
         images = [] if key is None else find_images(session, key)
-        if key is not None and not images:
-            raise NodeError("No image has that accession number, patient ID or UID.")
-        image_ids: list[int | None] = [image.id for image in images] or [None]
+        lines = [describe(study) for study in found]
+        study_ids: list[int | None] = [study.id for study in found] or [None]
+        touched = [study.id for study in found] or deliveries.studies_owed(session, to, given_up=revive)
         if give_up:
-            cancelled = sum(deliveries.give_up(session, image_id, to) for image_id in image_ids)
-            print(f"Deliveries cancelled: {cancelled}")
+            lines.append(f"Deliveries cancelled: {sum(deliveries.give_up(session, each, to) for each in study_ids)}")
             for image in images:
                 if image.state is JobState.OPEN and image.spool_name and not node.spool.path(image.spool_name).exists():
-                    image.spool_name = None  # a worker then refuses it, so that the study learns of the loss
-                    print(f"Image #{image.id} is missing from the spool, and is no longer waited for.")
-            return
-        due = sum(deliveries.retry(session, image_id, to) for image_id in image_ids)
-        due += sum(deliveries.repeat(session, image.id, to) for image in images if again)
-        requeued = sum(jobs.reconsider(session, image) for image in images if to is None)
+                    jobs.stop_waiting_for_file(image)
+                    lines.append(f"Image #{image.id} is missing from the spool, and is no longer waited for.")
+        else:
+            due = sum(deliveries.retry(session, each, to) for each in study_ids)
+            due += sum(deliveries.repeat(session, study.id, to) for study in found if again)
+            due += sum(deliveries.revive(session, each, to) for each in study_ids if revive)
+            lines.append(f"Deliveries due now: {due}")
+            if queued := sum(jobs.reconsider(session, image) for image in images if to is None):
+                lines.append(f"Images queued again: {queued}")
+        action = "gave up delivery" if give_up else "revived delivery" if revive else "retried delivery"
+        actor.did(session, action, detail=f"{lines[len(found)]}, to {to or 'every destination'}", listed=touched)
     node.notifier.wake_senders()
     node.notifier.wake_workers()
-    print(f"Deliveries due now: {due}" + (f"\nImages queued again: {requeued}" if requeued else ""))
+    print("\n".join(lines))

@@ -1,7 +1,16 @@
 """The one rule for who is who."""
 
+from collections.abc import Iterable
 from datetime import date
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
+
+
+class _HasPatient(Protocol):
+    @property
+    def patient(self) -> "Patient": ...
+
+
+_Study = TypeVar("_Study", bound=_HasPatient)
 
 
 class Patient(NamedTuple):
@@ -20,3 +29,9 @@ class Patient(NamedTuple):
         """Across studies an ID is too little, since IDs are mistyped and reused."""
         known = self.id and self.birth_date and self.sex
         return bool(known) and self.has_same_id(other) and (self.birth_date, self.sex) == (other.birth_date, other.sex)
+
+    def same_child_among(self, studies: Iterable[_Study]) -> list[_Study]:
+        """With no issuer of its own, and two to choose from, a study joins neither."""
+        found = [study for study in studies if self.is_same_child(study.patient)]
+        ambiguous = len({study.patient.issuer for study in found} - {""}) > 1
+        return [study for study in found if not (ambiguous and study.patient.issuer)]

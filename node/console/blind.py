@@ -7,14 +7,13 @@ from sqlalchemy import Select, exists, func, select
 from sqlalchemy.orm import Session, aliased
 
 from boneage.inference.refusal import Outcome
-from boneage.node.console.errors import ForbiddenError, NotFoundError
-from boneage.node.ledger import results
+from boneage.node.console.errors import NotFoundError
+from boneage.node.ledger import studies
 from boneage.node.ledger.audit import AuditRow
 from boneage.node.ledger.clock import now
 from boneage.node.ledger.database import lock
 from boneage.node.ledger.readings import BlindDrawRow, ReadingKind, ReadingRow
 from boneage.node.ledger.tables import ImageRow, ResultRow, Standing
-from boneage.node.ledger.worklist import of_same_child
 from boneage.node.runtime.actor import Actor
 
 NEWEST_IMAGES = 2000
@@ -32,17 +31,6 @@ class Comparison(BaseModel):
     reader_months: float
     model_months: float
     mature: bool = Field(description='The model reads "at or above".')
-
-
-def hidden_from(session: Session, reader: str) -> set[int]:
-    """A child's other reports quote this one, or nearly equal it, so they are hidden with it."""
-    draw = _open_draw(session, reader)
-    return set(session.scalars(select(ImageRow.id).where(of_same_child(draw.image)))) if draw else set()
-
-
-def must_not_be_hidden(session: Session, reader: str, image_id: int) -> None:
-    if image_id in hidden_from(session, reader):
-        raise ForbiddenError("You have this child's hand open for blind reading. Read it, or pass it over, first.")
 
 
 def in_hand(actor: Actor) -> Hand | None:
@@ -78,7 +66,7 @@ def read(actor: Actor, ticket: str, months: float) -> Comparison:
         reading = {"image_id": drawn.image_id, "result_id": drawn.result_id, "reader": actor.name, "months": months}
         session.add(ReadingRow(kind=ReadingKind.BLIND, **reading))
         actor.did(session, "read blind", drawn.image_id, f"{months:g} months")
-        assessment = results.load(session.get_one(ResultRow, drawn.result_id)).assessment
+        assessment = studies.result_of(session.get_one(ResultRow, drawn.result_id)).assessment
     assert assessment is not None
     return Comparison(
         study_id=drawn.image_id, reader_months=months, model_months=assessment.bone_age_months, mature=assessment.mature
@@ -109,7 +97,7 @@ def _open_draw(session: Session, reader: str) -> BlindDrawRow | None:
 
 
 def _hand(session: Session, drawn: BlindDrawRow) -> Hand:
-    result = results.load(session.get_one(ResultRow, drawn.result_id))
+    result = studies.result_of(session.get_one(ResultRow, drawn.result_id))
     return Hand(ticket=drawn.ticket, sex=str(result.sex), scale=str(result.scale))
 
 
@@ -122,7 +110,7 @@ def _sample(actor: Actor) -> Select[int, int]:
     )
     other = aliased(ImageRow)
     # The empty suffix steers SQLite to the image's few entries, and away from the reader's many.
-    opened = select(AuditRow.id).where(AuditRow.image_id == other.id, AuditRow.actor + "" == actor.name).exists()
+    opened = select(AuditRow.id).where(AuditRow.study_id == other.study_id, AuditRow.actor + "" == actor.name).exists()
     return (
         select(ImageRow.id, ResultRow.id)
         .join(ResultRow)

@@ -9,7 +9,7 @@ from boneage.inference.reading import read_radiograph
 from boneage.node.clinic.result import Result
 from boneage.node.console import blind, studies
 from boneage.node.console.errors import NotFoundError
-from boneage.node.ledger import results
+from boneage.node.ledger import studies as stored
 from boneage.node.ledger.tables import ImageRow, ResultRow
 from boneage.node.reports import hand, picture
 from boneage.node.runtime.actor import Actor
@@ -32,8 +32,8 @@ def report_pdf(actor: Actor, image_id: int) -> bytes:
 def radiograph(actor: Actor, image_id: int) -> bytes:
     """The whole plate, as it was sent."""
     with actor.node.ledger.reading() as session:
-        image = studies.existing(session, image_id)
-    actor.saw("viewed", image_id)
+        image = studies.shown_image(session, studies.existing(session, image_id))
+    actor.saw("viewed", image.study_id)
     return _png(hand.upright(_kept(actor, image), None, _READING_SIZE))
 
 
@@ -41,21 +41,20 @@ def blind_hand(actor: Actor, ticket: str) -> bytes:
     """Cut to the hand, since a plate may have a name or a birth date burned into it."""
     with actor.node.ledger.reading() as session:
         drawn = blind.held(session, actor.name, ticket)
-        assessment = results.load(session.get_one(ResultRow, drawn.result_id)).assessment
+        assessment = stored.result_of(session.get_one(ResultRow, drawn.result_id)).assessment
     assert assessment is not None
     return _png(hand.upright(_kept(actor, drawn.image), assessment.regions, _READING_SIZE))
 
 
 def _shown(actor: Actor, image_id: int, action: str, must_stand: bool = False) -> tuple[ImageRow, Result]:
     with actor.node.ledger.reading() as session:
-        image = studies.existing(session, image_id)
-        blind.must_not_be_hidden(session, actor.name, image_id)
-        if not image.results:
+        study = studies.existing(session, image_id)
+        if (report := stored.report(session, study.id)) is None:
             raise NotFoundError("This image has no report.")
-        if must_stand and image.results[-1].standing not in results.STANDING:
+        if must_stand and report.standing == "withdrawn":
             raise NotFoundError("This report no longer stands, and a copy on paper would not say so.")
-        result = results.load(image.results[-1])
-    actor.saw(action, image_id)
+        image, result = report.image, stored.present_result(session, study, report)
+    actor.saw(action, study.id)
     return image, result
 
 

@@ -1,20 +1,19 @@
 """What the console tells of a study. Pages, the API and the CSV all show these values, and no others."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date, datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 from sqlalchemy import select
-from sqlalchemy.orm import Session, selectinload, undefer
+from sqlalchemy.orm import Session
 
 from boneage.node.clinic.result import Result
-from boneage.node.console import blind
 from boneage.node.console.errors import NotFoundError
-from boneage.node.ledger import results, worklist
+from boneage.node.ledger import studies as stored
+from boneage.node.ledger import worklist
 from boneage.node.ledger.readings import ReadingKind, ReadingRow
-from boneage.node.ledger.tables import DeliveryRow, DeliveryState, ImageRow, ObjectRow, ResultRow, Standing
+from boneage.node.ledger.tables import DeliveryState, ImageRow, ResultRow, Standing, StudyRow
 from boneage.node.ledger.worklist import Search
 from boneage.node.reports import wording
 from boneage.node.runtime.actor import Actor
@@ -114,85 +113,63 @@ def moment(epoch: float) -> datetime:
 
 def page(actor: Actor, search: Search, size: int = PAGE_SIZE, action: str = "listed") -> Page:
     with actor.node.ledger.reading() as session:
-        images = worklist.find(session, search, size + 1)
-        summaries = _summaries(session, actor, images[:size])
+        found = worklist.find(session, search, size + 1)
+        summaries = _summaries(session, found[:size])
     if summaries:
-        actor.saw(action, detail="studies " + " ".join(str(summary.id) for summary in summaries))
-    return Page(studies=summaries, next=summaries[-1].id if len(images) > size else None)
+        actor.saw(action, listed=[summary.id for summary in summaries])
+    return Page(studies=summaries, next=summaries[-1].id if len(found) > size else None)
 
 
-def study(actor: Actor, image_id: int) -> Study:
+def study(actor: Actor, number: int) -> Study:
     with actor.node.ledger.reading() as session:
-        image = existing(session, image_id)
-        related = select(ImageRow).where(worklist.of_same_child(image), ImageRow.id != image.id, ~ImageRow.trial)
-        # An image that came again for another patient shares the study's UID, and nothing else.
-        related = related.where(ImageRow.patient_id == image.patient_id)
-        others = session.scalars(related.order_by(ImageRow.id.desc()).limit(PAGE_SIZE)).all()
-        summary, *other_summaries = _summaries(session, actor, [image, *others])
+        row = existing(session, number)
+        image = shown_image(session, row)
+        summary, *others = _summaries(session, [row, *stored.with_same_id(session, row)[-PAGE_SIZE:]])
         found = Study(
             **dict(summary),
-            **({} if summary.hidden else _particulars(session, image)),
+            **_particulars(session, row),
             sender=image.calling_ae,
             pixels_kept=image.spool_name is not None,
             repeats_id=image.repeats_id,
             timings=image.timings or {},
-            others=[other for other in other_summaries if other.status != "ignored"],
+            others=[other for other in others if other.status != "ignored"],
         )
-    actor.saw("viewed", image_id)
+    actor.saw("viewed", row.id, listed=[other.id for other in found.others])
     return found
 
 
-def existing(session: Session, image_id: int) -> ImageRow:
-    if (image := session.get(ImageRow, image_id)) is None:
+def existing(session: Session, number: int) -> StudyRow:
+    if (row := stored.find(session, number)) is None:
         raise NotFoundError("There is no such study. An ignored image is forgotten within a day.")
-    return image
+    return row
 
 
-def _summaries(session: Session, actor: Actor, images: Sequence[ImageRow]) -> list[Summary]:
-    ids = [image.id for image in images]
-    hidden = blind.hidden_from(session, actor.name)
-    stored = select(ResultRow).where(ResultRow.image_id.in_(ids)).options(undefer(ResultRow.document))
-    latest = {row.image_id: row for row in session.scalars(stored.order_by(ResultRow.id))}
-    sent = select(ObjectRow.result_id, DeliveryRow.state, DeliveryRow.last_error).join(DeliveryRow)
-    deliveries = defaultdict(set)
-    for result_id, state, error in session.execute(
-        sent.where(ObjectRow.result_id.in_([r.id for r in latest.values()]))
-    ):
-        deliveries[result_id].add("failing" if state is DeliveryState.PENDING and error else state.value)
-    # By the age, which stays accepted when a height or a birth date is added.
-    accepts = select(ReadingRow.image_id, ReadingRow.months).where(ReadingRow.kind == ReadingKind.ACCEPTED)
-    accepted = {tuple(each) for each in session.execute(accepts.where(ReadingRow.image_id.in_(ids)))}
+def shown_image(session: Session, row: StudyRow) -> ImageRow:
+    report = stored.report(session, row.id)
+    return report.image if report else stored.images(session, row.id)[0]
 
+
+def _summaries(session: Session, rows: Sequence[StudyRow]) -> list[Summary]:
     summaries = []
-    for image in images:
-        row = latest.get(image.id)
-        values = _filing(image, row) | {"hidden": image.id in hidden}
-        if row and image.id not in hidden:
-            result = results.load(row)
-            review = "accepted" if (image.id, row.bone_age_months) in accepted else None
-            values |= _figures(result) | {
-                "result_id": row.id,
-                "review": "corrected" if result.read_by else review,
-                "delivery": next((s for s in _WORST_FIRST if s in deliveries[row.id]), None),
+    for row in rows:
+        copied = "id patient_name patient_id issuer accession_number study_uid description scanner trial sex status"
+        values = {name: getattr(row, name) for name in copied.split()} | {"hidden": False, "review": row.review}
+        values |= {"received_at": moment(row.received_at), "birth_date": _day(row.birth_date)}
+        image = shown_image(session, row)
+        values |= {"study_date": _day(row.study_date), "reason": image.reason, "message": image.message}
+        if report := stored.report(session, row.id):
+            result = stored.result_of(report)
+            refusal = result.refusal if result.bone_age_months is None else None
+            states = {
+                "failing" if each.state is DeliveryState.PENDING and each.last_error else each.state.value
+                for stored_object in report.objects
+                for each in stored_object.deliveries
             }
+            values |= _figures(result) | {"result_id": report.id}
+            values |= {"reason": refusal and refusal.reason, "message": refusal and refusal.message}
+            values |= {"delivery": next((state for state in _WORST_FIRST if state in states), None)}
         summaries.append(Summary.model_validate(values))
     return summaries
-
-
-def _filing(image: ImageRow, row: ResultRow | None) -> dict[str, Any]:
-    status: str | None = image.outcome
-    if image.outcome is None or image.amendment:
-        status = "waiting"
-    elif row and row.standing not in results.STANDING:
-        status = row.standing
-    copied = "id patient_name patient_id issuer accession_number study_uid description scanner trial reason message"
-    return {name: getattr(image, name) for name in copied.split()} | {
-        "received_at": moment(image.received_at),
-        "birth_date": _day((row or image).birth_date),
-        "sex": (row or image).sex,
-        "study_date": _day(image.study_date),
-        "status": str(status),
-    }
 
 
 def _day(stored: str) -> date | None:
@@ -209,16 +186,12 @@ def _figures(result: Result) -> dict[str, Any]:
     }
 
 
-def _particulars(session: Session, image: ImageRow) -> dict[str, Any]:
-    with_deliveries = selectinload(ResultRow.objects).selectinload(ObjectRow.deliveries)
-    query = (
-        select(ResultRow).where(ResultRow.image_id == image.id).options(with_deliveries, undefer(ResultRow.document))
-    )
-    rows = session.scalars(query.order_by(ResultRow.id.desc())).all()
-    if not rows:
+def _particulars(session: Session, study: StudyRow) -> dict[str, Any]:
+    if (report := stored.report(session, study.id)) is None:
         return {}
-    result = results.load(rows[0])
-    readings = session.scalars(select(ReadingRow).where(ReadingRow.image_id == image.id).order_by(ReadingRow.id.desc()))
+    rows, result = stored.results(session, study.id)[::-1], stored.present_result(session, study, report)
+    of_study = select(ReadingRow).where(ReadingRow.result_id.in_([row.id for row in rows]))
+    readings = session.scalars(of_study.order_by(ReadingRow.id.desc()))
     return {
         "figures": wording.figures(result),
         "dictation": wording.dictation(result),
@@ -238,18 +211,18 @@ def _report(row: ResultRow) -> Report:
         standing=row.standing,
         author=row.author,
         bone_age_months=row.bone_age_months,
-        mature=results.load(row).mature,
+        mature=stored.result_of(row).mature,
         deliveries=[
             Delivery(
                 destination=delivery.destination,
-                form=stored.form,
-                sop_instance_uid=stored.sop_instance_uid,
+                form=each.form,
+                sop_instance_uid=each.sop_instance_uid,
                 state=delivery.state,
                 attempts=delivery.attempts,
                 last_error=delivery.last_error,
                 sent_at=moment(delivery.sent_at) if delivery.sent_at else None,
             )
-            for stored in row.objects
-            for delivery in stored.deliveries
+            for each in row.objects
+            for delivery in each.deliveries
         ],
     )

@@ -4,7 +4,6 @@ from datetime import datetime
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from boneage.node.console import blind
 from boneage.node.console.errors import must_administer
 from boneage.node.console.studies import moment
 from boneage.node.ledger import audit
@@ -39,16 +38,19 @@ class Trail(BaseModel):
 def page(actor: Actor, search: TrailSearch) -> Trail:
     must_administer(actor)
     with actor.node.ledger.reading() as session:
-        rows = audit.entries(session, _PAGE_SIZE + 1, search.user.strip().lower(), search.study, search.before)
-        hidden = blind.hidden_from(session, actor.name)
+        rows = audit.entries(
+            session,
+            audit.Filter(search.user.strip().lower(), study_id=search.study, before=search.before),
+            _PAGE_SIZE + 1,
+        )
     entries = [
         Entry(
             at=moment(row.at),
             user=row.actor,
             address=row.address,
             action=row.action,
-            study_id=row.image_id,
-            detail="hidden during your blind reading" if row.image_id in hidden else row.detail,
+            study_id=row.study_id,
+            detail=row.detail,
         )
         for row in rows[:_PAGE_SIZE]
     ]

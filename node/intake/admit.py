@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from pydicom import Dataset
-from sqlalchemy import insert
 
 from boneage.inference.radiograph import Sex
 from boneage.inference.reading.attributes import patient_sex, text
@@ -14,13 +13,12 @@ from boneage.inference.reading.limits import UnreadableError, check_file_size
 from boneage.inference.reading.part10 import read_header
 from boneage.node.clinic.header import SourceHeader
 from boneage.node.errors import NodeError
+from boneage.node.ledger import arrivals
 from boneage.node.ledger.spool import Draft
-from boneage.node.ledger.tables import ImageRow
 from boneage.node.runtime.node import Node
 
 log = logging.getLogger(__name__)
 
-_INSERT = insert(ImageRow).returning(ImageRow.id)
 _LONGEST_TEXT = 256  # keeps a sloppy value within what PostgreSQL can index
 
 
@@ -28,7 +26,7 @@ class NotAdmittedError(NodeError):
     """No report could be filed for this object, so its sender should keep it."""
 
 
-def admit_trial(node: Node, file: Path, calling_ae: str, sex: Sex | None = None) -> int:
+def admit_trial(node: Node, file: Path, calling_ae: str, sex: Sex | None = None, name: str = "") -> int:
     """Queue a DICOM, PNG or JPEG file to try. Its result is sent nowhere, replaces nothing, and is in no history."""
     with _copy(node, file) as draft:
         try:
@@ -39,6 +37,7 @@ def admit_trial(node: Node, file: Path, calling_ae: str, sex: Sex | None = None)
             raise NotAdmittedError("The sex given is not the one in the header. Correct whichever is wrong.")
         if sex:
             columns["sex"] = columns["header"]["sex"] = sex.value
+        columns["description"] = "".join(filter(str.isprintable, name))[:_LONGEST_TEXT] or columns["description"]
         return _record(node, draft, columns | {"calling_ae": calling_ae, "send_reports": False, "trial": True})
 
 
@@ -104,7 +103,7 @@ def _record(node: Node, draft: Draft, columns: dict[str, Any], started_at: float
     image_id = 0
     try:
         with node.ledger.writing() as session:
-            image_id = session.connection().execute(_INSERT, columns).scalar_one()
+            image_id = arrivals.admit(session, columns)
     finally:
         if not image_id:  # after a failed commit the file stays, since the row may exist all the same
             node.spool.remove(columns["spool_name"])

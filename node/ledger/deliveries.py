@@ -1,17 +1,21 @@
 """Each object's way to each destination."""
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, exists, func, insert, select, update
+from sqlalchemy import ColumnElement, bindparam, case, exists, func, insert, select, update
 from sqlalchemy.orm import Session, aliased
 
-from boneage.inference.refusal import Outcome
 from boneage.node.clinic.forms import Form
+from boneage.node.clinic.routing import Route, Sent
+from boneage.node.ledger import objects, studies
 from boneage.node.ledger.clock import now
 from boneage.node.ledger.objects import IS_WRITTEN
 from boneage.node.ledger.tables import (
+    IS_CURRENT,
+    IS_OPEN,
     IS_PENDING,
     PRIORITIES,
     DeliveryRow,
@@ -19,57 +23,129 @@ from boneage.node.ledger.tables import (
     ImageRow,
     ObjectRow,
     ResultRow,
-    Standing,
+    StudyRow,
 )
+
+GIVEN_UP = "Given up by the administrator."
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Outgoing:
     delivery_id: int
     attempts: int
+    object_id: int
     image_id: int
     form: Form
     spool_name: str | None
     content: bytes | None = field(repr=False)
 
 
-_sibling = aliased(ImageRow)
-_STUDY_UNDECIDED = exists().where(_sibling.study_uid == ImageRow.study_uid, _sibling.outcome.is_(None))
+IS_GIVEN_UP = (DeliveryRow.state == DeliveryState.CANCELLED) & (DeliveryRow.last_error == GIVEN_UP)
+_HAS_LEFT = DeliveryRow.sent_at.is_not(None) | (DeliveryRow.unanswered > 0)
 _IS_DUE = IS_PENDING & (DeliveryRow.due_at <= now())
+_IS_QUIET = exists().where(
+    StudyRow.id == ResultRow.study_id,
+    StudyRow.last_received_at + DeliveryRow.quiet_seconds <= now(),
+    ~exists().where(ImageRow.study_id == StudyRow.id, IS_OPEN, ImageRow.outcome.is_(None)),
+)
+_older, _older_object, _older_result = aliased(DeliveryRow), aliased(ObjectRow), aliased(ResultRow)
+_OLDER_IN_FLIGHT = exists().where(
+    _older_result.study_id == ResultRow.study_id,
+    _older_result.id < ResultRow.id,
+    _older_object.result_id == _older_result.id,
+    _older.object_id == _older_object.id,
+    _older.destination == DeliveryRow.destination,
+    _older.leased_to.is_not(None),
+    _older.due_at > now(),
+)
 _NEXT = (
-    select(DeliveryRow.id, DeliveryRow.attempts, ImageRow.id, ObjectRow.form, ObjectRow.spool_name, ObjectRow.content)
+    select(DeliveryRow.id, DeliveryRow.attempts, ObjectRow.id, ResultRow.image_id, ObjectRow.form)
+    .add_columns(ObjectRow.spool_name, ObjectRow.content)
     .join(DeliveryRow.object)
     .join(ObjectRow.result)
-    .join(ResultRow.image)
     .where(_IS_DUE, DeliveryRow.destination == bindparam("destination"), DeliveryRow.priority.in_(PRIORITIES))
-    # A refusal waits while another image of its study may yet get an age.
-    .where(IS_WRITTEN, (ResultRow.outcome == Outcome.ASSESSED) | ~_STUDY_UNDECIDED)
-    .order_by(DeliveryRow.priority, DeliveryRow.due_at, DeliveryRow.id)
+    # With several senders, a replacement must not overtake what it replaces.
+    .where(IS_WRITTEN, DeliveryRow.quiet_seconds.is_(None) | _IS_QUIET, ~_OLDER_IN_FLIGHT)
+    .order_by(DeliveryRow.priority, DeliveryRow.failures, DeliveryRow.rank)
     .limit(1)
 )
 _ONE = update(DeliveryRow).where(DeliveryRow.id == bindparam("delivery_id"))
-_CLAIM = _ONE.where(_IS_DUE).values(due_at=now() + bindparam("seconds"), attempts=DeliveryRow.attempts + 1)
+_CLAIM = _ONE.where(_IS_DUE).values(
+    due_at=now() + bindparam("seconds"), attempts=DeliveryRow.attempts + 1, unanswered=DeliveryRow.unanswered + 1
+)
 _CONFIRM = _ONE.values(state=DeliveryState.SENT, sent_at=now(), leased_to=None, last_error=None)
+_ADD_OBJECT = insert(ObjectRow).returning(ObjectRow.id)
 _OWE = insert(DeliveryRow)
-_OWE_LATER = _OWE.values(due_at=now() + bindparam("seconds"))
+_OF_STUDY = (
+    select(DeliveryRow)
+    .join(DeliveryRow.object)
+    .join(ObjectRow.result)
+    .where(ResultRow.study_id == bindparam("study_id"))
+    .order_by(DeliveryRow.id)
+    .with_for_update(of=DeliveryRow, key_share=True)  # so that no sender takes one while its report is replaced
+    .execution_options(populate_existing=True)
+)
 
 
-def owe(session: Session, object_id: int, destination: str, priority: int, after_seconds: float) -> None:
-    owed = {"object_id": object_id, "destination": destination, "priority": priority}
-    if after_seconds:
-        session.connection().execute(_OWE_LATER, owed | {"seconds": after_seconds})
-    else:
-        session.connection().execute(_OWE, owed)
+def owe(session: Session, result_id: int, routes: Sequence[Route], priority: int, quiet_seconds: float | None) -> None:
+    """Add a report's objects, still unwritten, and their deliveries."""
+    connection, order = session.connection(), list(Form)
+    object_ids: dict[object, int] = {}
+    owed = []
+    for destination, form, status in routes:
+        if (form, status) not in object_ids:
+            columns = {"result_id": result_id, "form": form, "status": status}
+            object_ids[form, status] = connection.execute(_ADD_OBJECT, columns).scalar_one()
+        owed.append(
+            {
+                "object_id": object_ids[form, status],
+                "destination": destination,
+                "priority": priority,
+                "rank": order.index(form) - result_id * len(order),
+                "quiet_seconds": quiet_seconds,
+            }
+        )
+    connection.execute(_OWE, owed)
 
 
-def next_due(session: Session, destination: str) -> Parcel | None:
+def sent(session: Session, study_id: int) -> dict[str, list[Sent]]:
+    """What of a study has left the node, by destination and oldest first."""
+    found, results = defaultdict(list), {}
+    for row in session.scalars(_OF_STUDY, {"study_id": study_id}).all():
+        if row.sent_at or row.unanswered:
+            if (result_id := row.object.result_id) not in results:
+                results[result_id] = studies.result_of(row.object.result)
+            found[row.destination].append(Sent(results[result_id], row.object.form, row.sent_at is not None))
+    return found
+
+
+def cancel_for(session: Session, study_id: int, withdrawn: bool, reached: Collection[str]) -> None:
+    """Stop a study's unsent objects for a new report, which goes to the `reached` destinations."""
+    for row in session.scalars(_OF_STUDY.where(IS_PENDING), {"study_id": study_id}).all():
+        if not withdrawn and row.destination not in reached and studies.result_of(row.object.result).withdrawn:
+            continue  # it is all that this destination will hear until the new report is signed
+        if row.sent_at:  # it was only to be sent once more
+            row.state, row.last_error = DeliveryState.SENT, None
+            continue
+        how = "after a try that got no answer, so it may have arrived" if row.unanswered else "before it was sent"
+        row.state, row.last_error = DeliveryState.CANCELLED, f"{'Withdrawn' if withdrawn else 'Replaced'} {how}."
+
+
+def stored_objects(session: Session, image_ids: Collection[int]) -> Sequence[tuple[str, Form, str]]:
+    """The destination, form and UID of each DICOM object that has left for these images."""
+    query = select(DeliveryRow.destination, ObjectRow.form, ObjectRow.sop_instance_uid).join(DeliveryRow.object)
+    query = query.join(ObjectRow.result).where(ResultRow.image_id.in_(image_ids), _HAS_LEFT, ObjectRow.status.is_(None))
+    return [(name, form, uid) for name, form, uid in session.execute(query.order_by(DeliveryRow.id))]
+
+
+def next_due(session: Session, destination: str) -> Outgoing | None:
     row = session.connection().execute(_NEXT, {"destination": destination}).first()
-    return Parcel(*row) if row else None
+    return Outgoing(*row) if row else None
 
 
-def claim(session: Session, parcel: Parcel, sender: str, lease_seconds: float) -> bool:
+def claim(session: Session, outgoing: Outgoing, sender: str, lease_seconds: float) -> bool:
     """False if another sender was first, or the object has just been replaced."""
-    lease = {"delivery_id": parcel.delivery_id, "leased_to": sender, "seconds": lease_seconds}
+    lease = {"delivery_id": outgoing.delivery_id, "leased_to": sender, "seconds": lease_seconds}
     return session.connection().execute(_CLAIM, lease).rowcount == 1
 
 
@@ -79,14 +155,22 @@ def renew(session: Session, sender: str, delivery_ids: Collection[int], lease_se
         _update(session, {"due_at": now() + lease_seconds}, *held)
 
 
-def confirm(session: Session, parcel: Parcel) -> None:
+def confirm(session: Session, outgoing: Outgoing) -> None:
     """It holds even for a delivery that was cancelled in flight: the destination has the object."""
-    session.connection().execute(_CONFIRM, {"delivery_id": parcel.delivery_id})
+    session.connection().execute(_CONFIRM, {"delivery_id": outgoing.delivery_id})
 
 
-def postpone(session: Session, parcel: Parcel, sender: str, error: str, seconds: float) -> None:
-    later = {"due_at": now() + seconds, "leased_to": None, "last_error": error}
-    _update(session, later, DeliveryRow.id == parcel.delivery_id, DeliveryRow.leased_to == sender, IS_PENDING)
+def postpone(
+    session: Session, outgoing: Outgoing, sender: str, error: str, seconds: float, may_have_arrived: bool
+) -> None:
+    later = {
+        "due_at": now() + seconds,
+        "leased_to": None,
+        "last_error": case((IS_PENDING, error), else_=DeliveryRow.last_error),
+        "failures": DeliveryRow.failures + 1,
+        "unanswered": DeliveryRow.unanswered - (not may_have_arrived),
+    }
+    _update(session, later, DeliveryRow.id == outgoing.delivery_id, DeliveryRow.leased_to == sender)
 
 
 def postpone_all(session: Session, destination: str, error: str, seconds: float, form: Form | None = None) -> None:
@@ -96,21 +180,30 @@ def postpone_all(session: Session, destination: str, error: str, seconds: float,
     _update(session, later, _IS_DUE, DeliveryRow.destination == destination, *of_form)
 
 
-def retry(session: Session, image_id: int | None = None, destination: str | None = None) -> int:
+def retry(session: Session, study_id: int | None = None, destination: str | None = None) -> int:
     """Make the failed deliveries due now, and count them."""
     failed = DeliveryRow.last_error.is_not(None), DeliveryRow.leased_to.is_(None)
-    return _update(session, {"due_at": 0}, IS_PENDING, *failed, *_chosen(image_id, destination))
+    return _update(session, {"due_at": 0}, IS_PENDING, *failed, *_chosen(study_id, destination))
 
 
-def repeat(session: Session, image_id: int, destination: str | None = None) -> int:
+def repeat(session: Session, study_id: int, destination: str | None = None) -> int:
     """Send once more what was delivered, is still kept, and has not been replaced."""
-    current = DeliveryRow.object.has(IS_WRITTEN & ObjectRow.result.has(ResultRow.standing == Standing.CURRENT))
-    anew = {"state": DeliveryState.PENDING, "due_at": 0, "created_at": now(), "sent_at": None}
-    return _update(session, anew, DeliveryRow.state == DeliveryState.SENT, current, *_chosen(image_id, destination))
+    delivered = DeliveryRow.state == DeliveryState.SENT, DeliveryRow.object.has(IS_WRITTEN)
+    return len(_send_anew(session, *delivered, *_chosen(study_id, destination)))
 
 
-def give_up(session: Session, image_id: int | None = None, destination: str | None = None) -> int:
-    return _update(session, _cancelled("Given up by the administrator."), IS_PENDING, *_chosen(image_id, destination))
+def give_up(session: Session, study_id: int | None = None, destination: str | None = None) -> int:
+    cancelled = {"state": DeliveryState.CANCELLED, "last_error": GIVEN_UP}
+    return _update(session, cancelled, IS_PENDING, *_chosen(study_id, destination))
+
+
+def revive(session: Session, study_id: int | None = None, destination: str | None = None) -> int:
+    """Take up again what was given up, unless its report has been replaced since. Wake the workers too."""
+    rows = _send_anew(session, IS_GIVEN_UP, *_chosen(study_id, destination))
+    for row in rows:
+        if row.object.spool_name is None:
+            objects.write_again(session, row.object_id)
+    return len(rows)
 
 
 def failures(session: Session, destination: str) -> list[tuple[str | None, int]]:
@@ -124,24 +217,34 @@ def failures(session: Session, destination: str) -> list[tuple[str | None, int]]
     return [(error, count) for error, count in session.execute(reasons.limit(5))]
 
 
-def cancel(session: Session, why: str, objects: ColumnElement[bool]) -> None:
-    chosen = DeliveryRow.object_id.in_(select(ObjectRow.id).where(objects))
-    _update(session, _cancelled(why), DeliveryRow.state == DeliveryState.PENDING, chosen)
+def destinations_owed(session: Session) -> list[str]:
+    return list(session.scalars(select(DeliveryRow.destination).where(IS_PENDING).distinct()))
 
 
-def cancel_undrawn(session: Session, why: str, image_id: int) -> None:
-    cancel(session, why, ~IS_WRITTEN & ObjectRow.result.has(ResultRow.image_id == image_id))
+def studies_owed(session: Session, destination: str | None, given_up: bool = False) -> list[int]:
+    owed = select(ResultRow.study_id).join(ResultRow.objects).join(ObjectRow.deliveries).distinct()
+    return list(session.scalars(owed.where(IS_GIVEN_UP if given_up else IS_PENDING, *_chosen(None, destination))))
 
 
-def _cancelled(why: str) -> dict[str, Any]:
-    return {"state": DeliveryState.CANCELLED, "last_error": why}
+def cancel_unwritten(session: Session, why: str, image_id: int) -> None:
+    unwritten = DeliveryRow.object.has(~IS_WRITTEN & ObjectRow.result.has(ResultRow.image_id == image_id))
+    _update(session, {"state": DeliveryState.CANCELLED, "last_error": why}, IS_PENDING, unwritten)
 
 
-def _chosen(image_id: int | None, destination: str | None) -> list[ColumnElement[bool]]:
+def _send_anew(session: Session, *conditions: ColumnElement[bool]) -> Sequence[DeliveryRow]:
+    studies.lock_studies(session)
+    standing = DeliveryRow.object.has(ObjectRow.result.has(IS_CURRENT))
+    rows = session.scalars(select(DeliveryRow).where(standing, *conditions)).all()
+    for row in rows:
+        row.state, row.due_at, row.created_at, row.last_error = DeliveryState.PENDING, 0, now(), None
+    return rows
+
+
+def _chosen(study_id: int | None, destination: str | None) -> list[ColumnElement[bool]]:
     conditions = [] if destination is None else [DeliveryRow.destination == destination]
-    if image_id is not None:
-        objects = select(ObjectRow.id).join(ObjectRow.result).where(ResultRow.image_id == image_id)
-        conditions.append(DeliveryRow.object_id.in_(objects))
+    if study_id is not None:
+        of_study = select(ObjectRow.id).join(ObjectRow.result).where(ResultRow.study_id == study_id)
+        conditions.append(DeliveryRow.object_id.in_(of_study))
     return conditions
 
 

@@ -1,16 +1,23 @@
 """Readers' own ages: the only truth by which the node judges a model or trains one."""
 
+from collections.abc import Collection
+from statistics import fmean
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, func, select
-from sqlalchemy.orm import Session, aliased
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
 
-from boneage.inference.assessment import Scale
+from boneage.inference.assessment import Assessment, Scale
+from boneage.inference.scoring import error_months
+from boneage.node.ledger import studies
 from boneage.node.ledger.readings import ReadingKind, ReadingRow
-from boneage.node.ledger.tables import ImageRow, ResultRow, Standing
+from boneage.node.ledger.tables import ImageRow, ResultRow, StudyRow, StudyStatus
 
-CHILD = func.coalesce(func.nullif(ImageRow.patient_id, ""), ImageRow.study_uid)
-"""Without the issuer, which a PACS may add: taking two children for one leaks nothing across a split."""
+SPLIT_GROUP = func.coalesce(func.nullif(ImageRow.patient_id, ""), ImageRow.study_uid)
+"""Wider than a child on purpose: taking two children for one leaks nothing across a split, and the reverse would."""
+
+IN_STUDY = (StudyRow.id == ImageRow.study_id) & ImageRow.removal.is_(None) & (StudyRow.status == StudyStatus.ASSESSED)
+"""Joins an image to its study, while it belongs there and the study has an age."""
 
 
 class Label(NamedTuple):
@@ -22,32 +29,47 @@ class Label(NamedTuple):
     blind: bool
     model_id: str | None
     model_months: float | None
-    """What the model of the day said of this image, for this sex. Its "at or above" agrees with any older age."""
+    """What the model of the day said of this image, for this sex. A bound that the reader is within counts as hers."""
 
 
-def labels(session: Session, scale: Scale, *where: ColumnElement[bool]) -> dict[int, Label]:
-    """By image: the latest blind reading if it has one, else the latest correction.
+def labels(
+    session: Session, scale: Scale, scanners: Collection[str] | None = None, kept: bool = False
+) -> dict[int, Label]:
+    """By image: the mean of each reader's blind reading if it has any, else the latest correction.
 
     An accepted age is the model's own output, and an age read for another sex or scale is of another question.
     """
-    read, standing = aliased(ResultRow), aliased(ResultRow)
-    assessment = read.document["assessment"]
     query = (
-        select(ImageRow.id, CHILD, ImageRow.scanner, standing.sex, ReadingRow.months, ReadingRow.kind, read.model_id)
-        .add_columns(assessment["bone_age_months"].as_float(), assessment["sex"].as_string())
-        .add_columns(assessment["mature"].as_boolean())
+        select(ImageRow.id, SPLIT_GROUP.label("child"), ImageRow.scanner, StudyRow.sex, ReadingRow.months)
+        .add_columns(ReadingRow.kind, ReadingRow.reader, ResultRow.document["assessment"].label("assessment"))
         .select_from(ReadingRow)
         .join(ImageRow, ImageRow.id == ReadingRow.image_id)
-        .join(read, read.id == ReadingRow.result_id)
-        .join(standing, (standing.image_id == ImageRow.id) & (standing.standing == Standing.CURRENT))
-        .where(ReadingRow.kind != ReadingKind.ACCEPTED, read.sex == standing.sex, standing.sex != "")
-        .where(read.document["scale"].as_string() == scale.value, *where)
+        .join(ResultRow, ResultRow.id == ReadingRow.result_id)
+        .join(StudyRow, IN_STUDY)
+        .where(ReadingRow.kind != ReadingKind.ACCEPTED, ReadingRow.retracted_at.is_(None))
+        .where(
+            ResultRow.sex == StudyRow.sex, StudyRow.sex != "", ResultRow.document["scale"].as_string() == scale.value
+        )
         .order_by(ReadingRow.kind == ReadingKind.BLIND, ReadingRow.id)
     )
+    if scanners is not None:
+        query = query.where(ImageRow.scanner.in_(scanners))
+    if kept:
+        query = query.where(ImageRow.spool_name.is_not(None))
     found = {}
-    for image_id, child, scanner, sex, months, kind, model_id, said, model_sex, mature in session.execute(query):
-        model_months = None if model_sex != sex else max(said, months) if mature else said
-        found[image_id] = Label(
-            image_id, child, scanner, sex, months, kind is ReadingKind.BLIND, model_id, model_months
-        )
+    blind_ages: dict[int, dict[str, float]] = {}
+    for row in session.execute(query):
+        months, blind = row.months, row.kind is ReadingKind.BLIND
+        if blind:
+            blind_ages.setdefault(row.id, {})[row.reader] = months
+            months = fmean(blind_ages[row.id].values())
+        model = studies.ASSESSMENT.validate_python(row.assessment) if row.assessment else None
+        model_id = model.model_id if model else None
+        said = _said(model, months) if model and model.sex == row.sex else None
+        found[row.id] = Label(row.id, row.child, row.scanner, row.sex, months, blind, model_id, said)
     return found
+
+
+def _said(model: Assessment, months: float) -> float:
+    error = error_months(model.bone_age_months, months, at_or_above=model.mature, at_or_below=model.at_or_below)
+    return round(months + error, 6)

@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import ForeignKey, select
+from sqlalchemy import ForeignKey, func, select
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from boneage.node.ledger.clock import now
-from boneage.node.ledger.tables import Base
+from boneage.node.ledger.database import lock
+from boneage.node.ledger.tables import Base, ResultRow
 
 
 class ModelRow(Base):
@@ -54,3 +55,38 @@ def standing_promotions(session: Session) -> list[PromotionRow]:
 
 def listed(session: Session) -> list[ModelRow]:
     return list(session.scalars(select(ModelRow).order_by(ModelRow.added_at)))
+
+
+def added_at(session: Session, model_id: str) -> float | None:
+    """None for a model that the node does not have."""
+    return session.scalar(select(ModelRow.added_at).where(ModelRow.id == model_id))
+
+
+def lock_models(session: Session) -> None:
+    lock(session, "models")
+
+
+def is_settled(session: Session) -> bool:
+    """Whether there has been a result or a promotion, after which the configuration no longer chooses the model."""
+    promotions = session.scalar(select(func.count()).select_from(PromotionRow)) or 0
+    return promotions > 1 or (promotions == 1 and session.scalar(select(ResultRow.id).limit(1)) is not None)
+
+
+def register(session: Session, model_id: str, feature_space: str) -> None:
+    if session.get(ModelRow, model_id) is None:
+        session.add(ModelRow(id=model_id, feature_space=feature_space))
+        session.flush()
+
+
+def start_with(session: Session, model_id: str) -> None:
+    first = session.scalar(select(PromotionRow)) or PromotionRow()
+    first.model_id = model_id
+    session.add(first)
+
+
+def promote(session: Session, model_id: str) -> None:
+    session.add(PromotionRow(model_id=model_id))
+
+
+def roll_back(session: Session) -> None:
+    standing_promotions(session)[0].rolled_back_at = now()

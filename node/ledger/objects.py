@@ -1,33 +1,76 @@
-"""The stored bytes of report objects."""
+"""The stored bytes of report objects. Their rows come with the report, and a worker encodes them afterwards."""
+
+from typing import NamedTuple
 
 from sqlalchemy import bindparam, select, update
 from sqlalchemy.orm import Session
 
-from boneage.node.clinic.forms import Form
+from boneage.node.clinic.forms import Form, ResultStatus
 from boneage.node.clinic.result import Result
+from boneage.node.ledger import jobs, studies
 from boneage.node.ledger.spool import Spool
 from boneage.node.ledger.tables import IS_PENDING, ObjectRow, ResultRow
 
 IS_WRITTEN = ObjectRow.content.is_not(None) | ObjectRow.spool_name.is_not(None)
 
-_UNDRAWN = (
-    select(ObjectRow.id, ObjectRow.form, ResultRow.document)
+_UNWRITTEN = (
+    select(ObjectRow.id, ObjectRow.form, ObjectRow.status, ResultRow.id, ResultRow.document)
     .join(ObjectRow.result)
     .where(ResultRow.image_id == bindparam("image_id"), ~IS_WRITTEN, ObjectRow.deliveries.any(IS_PENDING))
+    .order_by(ObjectRow.id)
 )
-_SET_DRAWN = update(ObjectRow).where(ObjectRow.id == bindparam("object_id"))
+_ANY_UNWRITTEN = _UNWRITTEN.with_only_columns(ObjectRow.id).limit(1)
+_WRITE = update(ObjectRow).where(ObjectRow.id == bindparam("object_id"), ~IS_WRITTEN)
+
+
+class Unwritten(NamedTuple):
+    id: int
+    form: Form
+    status: ResultStatus | None
+    result: Result
+
+
+class Written(NamedTuple):
+    """With its bytes, or else the name of its file in the spool."""
+
+    object_id: int
+    sop_class_uid: str
+    sop_instance_uid: str
+    content: bytes | None
+    spool_name: str | None
 
 
 def content(spool: Spool, row: ObjectRow) -> bytes | None:
-    """The DICOM file, or None before a picture is drawn and after retention has removed it."""
+    """None before a worker has encoded it, and after retention has removed a picture."""
     return spool.path(row.spool_name).read_bytes() if row.spool_name else row.content
 
 
-def undrawn(session: Session, image_id: int) -> list[tuple[int, Form, Result]]:
-    """The image's pictures and PDFs that a destination waits for, each with its ID and what it is to show."""
-    rows = session.connection().execute(_UNDRAWN, {"image_id": image_id})
-    return [(object_id, form, Result.model_validate(document)) for object_id, form, document in rows]
+def unwritten(session: Session, image_id: int) -> list[Unwritten]:
+    """The objects of this image's reports that a destination waits for."""
+    session.flush()
+    results: dict[int, Result] = {}
+    found = []
+    for object_id, form, status, result_id, document in session.connection().execute(
+        _UNWRITTEN, {"image_id": image_id}
+    ):
+        if result_id not in results:
+            results[result_id] = Result.model_validate(document)
+        found.append(Unwritten(object_id, form, status, results[result_id]))
+    return found
 
 
-def set_drawn(session: Session, object_id: int, spool_name: str) -> None:
-    session.connection().execute(_SET_DRAWN, {"object_id": object_id, "spool_name": spool_name})
+def any_unwritten(session: Session, image_id: int) -> bool:
+    return session.connection().scalar(_ANY_UNWRITTEN, {"image_id": image_id}) is not None
+
+
+def write(session: Session, written: Written) -> None:
+    session.connection().execute(_WRITE, written._asdict())
+
+
+def write_again(session: Session, object_id: int) -> None:
+    """For a picture whose file is lost, or was removed by retention."""
+    studies.lock_studies(session)
+    row = session.get_one(ObjectRow, object_id)
+    if row.content is None:
+        row.spool_name = None
+        jobs.reopen(row.result.image)

@@ -2,11 +2,11 @@
 
 from enum import StrEnum
 
-from sqlalchemy import ForeignKey
-from sqlalchemy.orm import Mapped, mapped_column, relationship
+from sqlalchemy import ForeignKey, select
+from sqlalchemy.orm import Mapped, Session, mapped_column, relationship
 
 from boneage.node.ledger.clock import now
-from boneage.node.ledger.tables import Base, ImageRow, by_value
+from boneage.node.ledger.tables import Base, ImageRow, ResultRow, by_value
 
 
 class ReadingKind(StrEnum):
@@ -27,6 +27,8 @@ class ReadingRow(Base):
     kind: Mapped[ReadingKind] = mapped_column(by_value(ReadingKind))
     months: Mapped[float]
     created_at: Mapped[float] = mapped_column(default=now())
+    retracted_at: Mapped[float | None]
+    """Its reader took it back as a slip."""
 
 
 class BlindDrawRow(Base):
@@ -42,3 +44,17 @@ class BlindDrawRow(Base):
     closed_at: Mapped[float | None]
 
     image: Mapped[ImageRow] = relationship(lazy="joined")
+
+
+def add_once(session: Session, result: ResultRow, reader: str, kind: ReadingKind) -> bool:
+    """Keep the result's age as this reader's. False if her last word on the image was the same already."""
+    hers = select(ReadingRow.kind, ReadingRow.months, ResultRow.sex).join(
+        ResultRow, ResultRow.id == ReadingRow.result_id
+    )
+    hers = hers.where(ReadingRow.image_id == result.image_id, ReadingRow.reader == reader)
+    last = session.execute(hers.order_by(ReadingRow.id.desc()).limit(1)).first()
+    if last and tuple(last) == (kind, result.bone_age_months, result.sex):
+        return False
+    reading = {"image_id": result.image_id, "result_id": result.id, "months": result.bone_age_months}
+    session.add(ReadingRow(reader=reader, kind=kind, **reading))
+    return True

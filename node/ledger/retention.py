@@ -7,6 +7,7 @@ from contextlib import suppress
 from sqlalchemy import ColumnElement, delete, exists, func, select
 from sqlalchemy.orm import aliased
 
+from boneage.node.ledger import studies
 from boneage.node.ledger.clock import now
 from boneage.node.ledger.processes import ProcessRow
 from boneage.node.ledger.readings import ReadingKind, ReadingRow
@@ -18,6 +19,8 @@ from boneage.node.ledger.tables import (
     JobState,
     ObjectRow,
     ResultRow,
+    StudyRow,
+    StudyStatus,
 )
 from boneage.node.runtime.node import Node
 from boneage.node.settings import Settings
@@ -26,6 +29,12 @@ log = logging.getLogger(__name__)
 
 _HOUR, _DAY = 3600, 86400
 _AT_ONCE = 200
+
+_hand = aliased(ImageRow)
+_IS_COPY = ImageRow.repeats_id.is_not(None) | exists().where(
+    _hand.sop_instance_uid == ImageRow.sop_instance_uid, _hand.outcome != "ignored"
+)
+"""What a copy of a hand said still counts towards what stands for its study."""
 
 
 def interval_seconds(settings: Settings) -> float:
@@ -47,7 +56,10 @@ def sweep(node: Node) -> None:
     with node.ledger.writing(durable=False) as session:
         # An ignored image's row answers "why is there no report?" for a while. Then its patient is forgotten.
         forgotten = IS_IGNORED, ImageRow.finished_at <= now() - max(keep_seconds, _DAY), ImageRow.spool_name.is_(None)
-        session.connection().execute(delete(ImageRow).where(*forgotten, ImageRow.state == JobState.DONE))
+        studies.lock_studies(session)
+        session.connection().execute(delete(ImageRow).where(*forgotten, ImageRow.state == JobState.DONE, ~_IS_COPY))
+        emptied = ~exists().where(ImageRow.study_id == StudyRow.id), StudyRow.last_received_at <= now() - _DAY
+        session.connection().execute(delete(StudyRow).where(StudyRow.status == StudyStatus.IGNORED, *emptied))
         session.connection().execute(delete(ProcessRow).where(ProcessRow.seen_at < now() - _DAY))
     node.spool.remove_abandoned_drafts()
     _remove_strays(node, max(keep_seconds, _DAY))

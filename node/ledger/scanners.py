@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sqlalchemy import func, select
+from sqlalchemy import case, func, select
 from sqlalchemy.orm import Session
 
 from boneage.inference.refusal import Outcome
@@ -57,8 +57,7 @@ def figures(session: Session) -> list[ScannerFigures]:
 def _figures(session: Session, scanner: str, waiting: int) -> ScannerFigures | None:
     answered_at = select(func.min(ResultRow.created_at)).where(ResultRow.image_id == ImageRow.id).scalar_subquery()
     # A refusal counts against the scanner even once a reader has supplied the sex or the age.
-    refusals = select(ResultRow.document["refusal"]["reason"].as_string()).where(ResultRow.outcome == Outcome.REFUSED)
-    refusal = refusals.where(ResultRow.image_id == ImageRow.id).order_by(ResultRow.id).limit(1).scalar_subquery()
+    refusal = case((ImageRow.outcome != Outcome.IGNORED, ImageRow.refusal["reason"].as_string()))
     columns = select(ImageRow.received_at, ImageRow.priority, ImageRow.outcome)
     columns = columns.add_columns(refusal.label("refusal"), answered_at.label("answered_at"))
     query = (

@@ -1,9 +1,9 @@
-"""Finding images by what an administrator is told over the telephone."""
+"""Finding studies by what an administrator is told over the telephone."""
 
 from sqlalchemy import select, union
 from sqlalchemy.orm import Session
 
-from boneage.node.ledger.tables import ImageRow, ObjectRow, ResultRow
+from boneage.node.ledger.tables import ImageRow, ObjectRow, ResultRow, StudyRow
 
 
 def find_images(session: Session, key: str, limit: int = 200) -> list[ImageRow]:
@@ -16,3 +16,18 @@ def find_images(session: Session, key: str, limit: int = 200) -> list[ImageRow]:
         matches.append(select(ImageRow.id).where(ImageRow.id == int(key[1:])))
     latest = select(ImageRow).where(ImageRow.id.in_(union(*matches))).order_by(ImageRow.id.desc()).limit(limit)
     return list(reversed(session.scalars(latest).all())) if key else []
+
+
+def find_studies(session: Session, key: str) -> list[StudyRow]:
+    """Those of the images that `find_images` gives."""
+    study_ids = {image.study_id for image in find_images(session, key, limit=10_000)}
+    return list(session.scalars(select(StudyRow).where(StudyRow.id.in_(study_ids)).order_by(StudyRow.id)))
+
+
+def latest_image(session: Session) -> ImageRow:
+    return session.scalars(select(ImageRow).order_by(ImageRow.id.desc()).limit(1)).one()
+
+
+def with_uid(session: Session, study_uid: str) -> list[StudyRow]:
+    """More than one where it came under several patients."""
+    return list(session.scalars(select(StudyRow).where(StudyRow.study_uid == study_uid, ~StudyRow.trial)))

@@ -1,14 +1,20 @@
 """The shadow model's queue, and its answers beside the live model's. No report is ever made from them."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 from sqlalchemy import ForeignKey, delete, func, select, update
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
+from boneage.inference.assessment import Assessment, Scale
+from boneage.inference.radiograph import Sex
+from boneage.inference.refusal import Reason
+from boneage.node.ledger import studies
 from boneage.node.ledger.clock import now
 from boneage.node.ledger.database import lock
+from boneage.node.ledger.labels import SPLIT_GROUP, labels
 from boneage.node.ledger.models import ModelRow
-from boneage.node.ledger.tables import Base, _partial
+from boneage.node.ledger.tables import IS_CURRENT, Base, ImageRow, ResultRow, StudyRow, StudyStatus, _partial
 
 
 class ShadowRow(Base):
@@ -73,3 +79,46 @@ def stop(session: Session) -> None:
     lock(session, "shadow")
     session.connection().execute(update(ModelRow).values(shadowing=False))
     session.connection().execute(delete(ShadowRow).where(_WAITING))
+
+
+def subject(session: Session, image_id: int) -> tuple[str, Sex, Assessment | None] | None:
+    """The image's file, its study's sex and the live finding. None where there is nothing to run."""
+    image = session.get(ImageRow, image_id)
+    if image is None or not image.spool_name or image.removal or image.reason == Reason.FAILED:
+        return None
+    sex = Sex.parse(session.get_one(StudyRow, image.study_id).sex)
+    found = studies.finding(image.assessment, None)
+    return (image.spool_name, sex, found if isinstance(found, Assessment) else None) if sex else None
+
+
+def backlog(session: Session, model_id: str, live_id: str | None, scale: Scale, recent: int) -> list[int]:
+    """The kept images that are recent or have a reader's age, and that this model has yet to answer."""
+    standing = select(ImageRow.id).join(ResultRow).where(ImageRow.spool_name.is_not(None), IS_CURRENT)
+    wanted = {*session.scalars(standing.order_by(ImageRow.id.desc()).limit(recent)), *labels(session, scale, kept=True)}
+    return sorted(wanted - {run.image_id for run in answers(session, model_id, live_id)})
+
+
+class Answer(NamedTuple):
+    image_id: int
+    child: str
+    scanner: str
+    sex: str
+    live_months: float | None
+    months: float | None
+
+
+def answers(session: Session, model_id: str, live_id: str | None) -> list[Answer]:
+    """Those that were given beside this live model, for the sex that the study has now."""
+    runs = (
+        select(ImageRow.id, SPLIT_GROUP, ImageRow.scanner, ShadowRow.sex, ShadowRow.live_months, ShadowRow.months)
+        .join(ShadowRow, ShadowRow.image_id == ImageRow.id)
+        .join(StudyRow, (StudyRow.id == ImageRow.study_id) & (StudyRow.sex == ShadowRow.sex))
+        .where(ShadowRow.model_id == model_id, ShadowRow.live_model_id == live_id)
+        .where(ImageRow.removal.is_(None), StudyRow.status != StudyStatus.WITHDRAWN)
+    )
+    return [Answer(*row) for row in session.execute(runs)]
+
+
+def start(session: Session, model_id: str) -> None:
+    stop(session)
+    session.get_one(ModelRow, model_id).shadowing = True

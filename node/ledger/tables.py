@@ -1,8 +1,9 @@
-"""The ledger's rows: an image yields results, a result report objects, and an object a delivery for each destination.
+"""The ledger's rows. A study has images, entries and results; a result has objects, and an object deliveries.
 
 Times are seconds since the epoch, on the database's clock.
 """
 
+from datetime import date
 from enum import StrEnum
 from typing import Any, ClassVar
 
@@ -23,7 +24,9 @@ from sqlalchemy import (
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from boneage.inference.refusal import Outcome
-from boneage.node.clinic.forms import Form
+from boneage.node.clinic.child import Patient
+from boneage.node.clinic.forms import Form, ResultStatus
+from boneage.node.clinic.study import Removal
 from boneage.node.ledger.clock import now
 
 LIVE = 0
@@ -39,11 +42,23 @@ class JobState(StrEnum):
     DONE = "done"
 
 
+class StudyStatus(StrEnum):
+    WAITING = "waiting"
+    ASSESSED = "assessed"
+    REFUSED = "refused"
+    IGNORED = "ignored"
+    WITHDRAWN = "withdrawn"
+
+
+class Review(StrEnum):
+    ACCEPTED = "accepted"
+    CORRECTED = "corrected"
+
+
 class Standing(StrEnum):
     CURRENT = "current"
     REPLACED = "replaced"
     WITHDRAWN = "withdrawn"
-    """The image came again under another patient, or corrected into one that is not for us."""
     TRIAL = "trial"
     """Of a file that was uploaded to try. It is in no child's history."""
 
@@ -58,8 +73,8 @@ def by_value(kind: type[StrEnum]) -> Enum:
     return Enum(kind, native_enum=False, length=32, values_callable=lambda members: [m.value for m in members])
 
 
-def _partial(name: str, *columns: str, where: str) -> Index:
-    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))
+def _partial(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    return Index(name, *columns, unique=unique, sqlite_where=text(where), postgresql_where=text(where))
 
 
 class Base(DeclarativeBase):
@@ -71,7 +86,46 @@ class Base(DeclarativeBase):
         bytes: LargeBinary(),
         dict[str, Any]: JSON(none_as_null=True),
         **{kind: by_value(kind) for kind in (JobState, Standing, DeliveryState, Outcome, Form)},
+        **{kind: by_value(kind) for kind in (StudyStatus, Review, Removal, ResultStatus)},
     }
+
+
+class StudyRow(Base):
+    """The images of one Study Instance UID under one patient ID. Its other facts are those of its standing report."""
+
+    __tablename__ = "studies"
+
+    id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    """That of its first image, so that one number finds either."""
+    study_uid: Mapped[str] = mapped_column(index=True)
+    patient_id: Mapped[str] = mapped_column(index=True)
+    issuer: Mapped[str] = mapped_column(default="")
+    patient_name: Mapped[str] = mapped_column(default="")
+    birth_date: Mapped[str] = mapped_column(default="")
+    sex: Mapped[str] = mapped_column(default="")
+    accession_number: Mapped[str] = mapped_column(default="", index=True)
+    study_date: Mapped[str] = mapped_column(default="")
+    description: Mapped[str] = mapped_column(default="")
+    """For a trial, the file's name."""
+    scanner: Mapped[str] = mapped_column(default="")
+    search_text: Mapped[str] = mapped_column(default="")
+    trial: Mapped[bool] = mapped_column(default=False)
+    received_at: Mapped[float] = mapped_column(default=now())
+    last_received_at: Mapped[float] = mapped_column(default=now())
+
+    status: Mapped[StudyStatus] = mapped_column(default=StudyStatus.WAITING)
+    review: Mapped[Review | None]
+    """What a reader has made of the very age that stands."""
+    signed_by: Mapped[str | None]
+    asked_of: Mapped[str | None]
+    """The reader whose signed report has been replaced by an unsigned one."""
+    disputed: Mapped[bool] = mapped_column(default=False)
+    """Its image is in another patient's study too, so it is in no history."""
+
+    @property
+    def patient(self) -> Patient:
+        born = date.fromisoformat(self.birth_date) if self.birth_date else None
+        return Patient(self.patient_id, self.issuer, born, self.sex if self.sex in ("F", "M") else None)
 
 
 class ImageRow(Base):
@@ -80,13 +134,14 @@ class ImageRow(Base):
     __tablename__ = "images"
     __table_args__ = (
         _partial("ix_images_open", "priority", "id", where="state = 'open'"),
-        _partial("ix_images_leased", "study_uid", where="leased_to IS NOT NULL"),
+        _partial("ix_images_pixel_digest", "pixel_digest", "id", where="pixel_digest IS NOT NULL"),
         _partial("ix_images_spooled", "spool_name", where="spool_name IS NOT NULL"),
         _partial("ix_images_unwanted", "finished_at", where="outcome = 'ignored'"),
         {"sqlite_autoincrement": True},
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)
+    study_id: Mapped[int] = mapped_column(server_default="0", index=True)
     received_at: Mapped[float] = mapped_column(default=now(), index=True)
     calling_ae: Mapped[str] = mapped_column(default="")
     spool_name: Mapped[str | None]
@@ -108,41 +163,71 @@ class ImageRow(Base):
     header: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
     """The `SourceHeader`."""
     fingerprint: Mapped[bytes | None]
+    pixel_digest: Mapped[bytes | None]
+    """Of a hand that got an age, to find it in other patients' studies."""
+    assessment: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
+    refusal: Mapped[dict[str, Any] | None]
+    """What the model found. A refusal stays beside a later assessment, since it counts against the scanner."""
+    removal: Mapped[Removal | None]
 
     state: Mapped[JobState] = mapped_column(default=JobState.OPEN)
     priority: Mapped[int] = mapped_column(default=LIVE)
     """Lower goes first."""
     send_reports: Mapped[bool] = mapped_column(default=True)
     trial: Mapped[bool] = mapped_column(default=False)
-    amendment: Mapped[dict[str, Any] | None]
-    """A reader's change of sex, until a worker has assessed the image again."""
+    assess_as: Mapped[str | None]
+    """The sex, or "" for none, for which a worker is to assess it again."""
     queued_at: Mapped[float] = mapped_column(default=now())
     due_at: Mapped[float] = mapped_column(default=0.0)
     """The end of the lease, before which no other worker may claim the job."""
     leased_to: Mapped[str | None]
     attempt: Mapped[int] = mapped_column(default=0)
-    mishaps: Mapped[int] = mapped_column(default=0)
+    failed_attempts: Mapped[int] = mapped_column(default=0)
     """Attempts that ended in an error or with their worker's death, through whatever cause."""
     finished_at: Mapped[float | None]
     timings: Mapped[dict[str, Any] | None]
     """Seconds by stage."""
 
     outcome: Mapped[Outcome | None]
-    """That of the latest result. A repeat of an earlier image is ignored, with the reason `duplicate`."""
+    """Of this image alone, whatever stands for its study. A duplicate is ignored."""
     reason: Mapped[str | None]
     message: Mapped[str | None]
     repeats_id: Mapped[int | None]
-    """For a duplicate, the image that has the result."""
+    """For a duplicate, the image that it repeats."""
 
     results: Mapped[list["ResultRow"]] = relationship(back_populates="image", order_by="ResultRow.id")
 
 
-class ResultRow(Base):
-    """An age or a refusal. A correction adds a row, and changes only the old one's standing."""
+class EntryRow(Base):
+    """What a reader entered or withdrew. Rows are only ever added."""
 
-    __tablename__ = "results"
+    __tablename__ = "entries"
 
     id: Mapped[int] = mapped_column(primary_key=True)
+    study_id: Mapped[int] = mapped_column(ForeignKey("studies.id"), index=True)
+    image_id: Mapped[int]
+    after_image_id: Mapped[int]
+    amendment: Mapped[dict[str, Any] | None]
+    withdrawal: Mapped[str | None]
+
+
+class RejectionRow(Base):
+    """An instance that a rejection note in this study names. It may yet arrive."""
+
+    __tablename__ = "rejections"
+
+    study_id: Mapped[int] = mapped_column(ForeignKey("studies.id", ondelete="CASCADE"), primary_key=True)
+    sop_instance_uid: Mapped[str] = mapped_column(primary_key=True)
+
+
+class ResultRow(Base):
+    """A study's report: an age, a refusal or a withdrawal. A replacement changes only the old one's standing."""
+
+    __tablename__ = "results"
+    __table_args__ = (_partial("ix_results_current", "study_id", where="standing = 'current'", unique=True),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    study_id: Mapped[int] = mapped_column(server_default="0", index=True)
     image_id: Mapped[int] = mapped_column(ForeignKey("images.id"), index=True)
     created_at: Mapped[float] = mapped_column(default=now())
     standing: Mapped[Standing] = mapped_column(default=Standing.CURRENT)
@@ -173,10 +258,13 @@ class ObjectRow(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     result_id: Mapped[int] = mapped_column(ForeignKey("results.id"), index=True)
     form: Mapped[Form]
-    sop_class_uid: Mapped[str]
-    sop_instance_uid: Mapped[str] = mapped_column(index=True)
+    status: Mapped[ResultStatus | None]
+    """Of an HL7 or FHIR message."""
+    sop_class_uid: Mapped[str] = mapped_column(default="")
+    sop_instance_uid: Mapped[str] = mapped_column(default="", index=True)
+    """Empty until a worker has encoded it, and for a message."""
     content: Mapped[bytes | None] = mapped_column(deferred=True)
-    """An SR, as a DICOM file."""
+    """An SR as a DICOM file, or a message."""
     spool_name: Mapped[str | None]
     """A picture or PDF shows the hand, so it lies in the spool, and retention removes it with the image."""
 
@@ -187,7 +275,7 @@ class ObjectRow(Base):
 class DeliveryRow(Base):
     __tablename__ = "deliveries"
     __table_args__ = (
-        _partial("ix_deliveries_pending", "destination", "priority", "due_at", "id", where="state = 'pending'"),
+        _partial("ix_deliveries_pending", "destination", "priority", "failures", "rank", where="state = 'pending'"),
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)
@@ -200,6 +288,14 @@ class DeliveryRow(Base):
     """The next try, or the end of a sender's lease."""
     leased_to: Mapped[str | None]
     attempts: Mapped[int] = mapped_column(default=0)
+    failures: Mapped[int] = mapped_column(server_default="0")
+    """Attempts that failed with this very object, and not with its destination. It goes behind those with fewer."""
+    rank: Mapped[int] = mapped_column(server_default="0")
+    """Lower goes first: a newer report before an older, and a report's SR before its picture."""
+    unanswered: Mapped[int] = mapped_column(server_default="0")
+    """Attempts that may have arrived, though no answer said so."""
+    quiet_seconds: Mapped[float | None]
+    """It waits until no image of its study has come for this long."""
     last_error: Mapped[str | None]
     sent_at: Mapped[float | None]
 
@@ -233,4 +329,5 @@ class TallyRow(Base):
 # Spelt out, since a planner uses a partial index only for a literal, never for a bound value.
 IS_OPEN = ImageRow.state == literal_column("'open'")
 IS_IGNORED = ImageRow.outcome == literal_column("'ignored'")
+IS_CURRENT = ResultRow.standing == literal_column("'current'")
 IS_PENDING = DeliveryRow.state == literal_column("'pending'")

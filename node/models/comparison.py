@@ -6,16 +6,11 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
-from sqlalchemy import select
-
 from boneage.inference.bundle import Bundle
 from boneage.inference.radiograph import Sex
 from boneage.node.errors import NodeError
-from boneage.node.ledger import exports, shadows
-from boneage.node.ledger.labels import CHILD, Label, labels
-from boneage.node.ledger.models import ModelRow
-from boneage.node.ledger.shadows import ShadowRow
-from boneage.node.ledger.tables import ImageRow, ResultRow, Standing
+from boneage.node.ledger import exports, models, shadows
+from boneage.node.ledger.labels import Label, labels
 from boneage.node.models.statistics import Mean, mean
 from boneage.node.runtime.node import Node
 
@@ -91,18 +86,11 @@ class Comparison:
 def compare(node: Node, old: Bundle, new: Bundle) -> Comparison:
     if old.model_id == new.model_id:
         raise NodeError(f"{new.model_id} is the live model.")
-    runs = (
-        select(ImageRow.id, CHILD, ImageRow.scanner, ShadowRow.sex, ShadowRow.live_months, ShadowRow.months)
-        .join(ShadowRow, ShadowRow.image_id == ImageRow.id)
-        .join(ResultRow, (ResultRow.image_id == ImageRow.id) & (ResultRow.standing == Standing.CURRENT))
-        .where(ShadowRow.model_id == new.model_id, ShadowRow.live_model_id == old.model_id)
-        .where(ShadowRow.sex == ResultRow.sex)
-    )
     with node.ledger.reading() as session:
-        rows = session.execute(runs).all()
+        rows = shadows.answers(session, new.model_id, old.model_id)
         known = labels(session, new.manifest.scale)
         # Only an export can have brought this ledger's ages into training, and only one before the bundle came.
-        learnt = exports.children_exported(session, before=session.get_one(ModelRow, new.model_id).added_at)
+        learnt = exports.children_exported(session, before=models.added_at(session, new.model_id) or 0)
         waiting = shadows.waiting(session, new.model_id)
     pairs = [
         Pair(child, scanner, sex, was, would_be, known.get(image_id))

@@ -2,18 +2,9 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import func, select
-from sqlalchemy.orm import Session
-
 from boneage.inference.bundle import SOURCE_FEATURES, Bundle
 from boneage.node.errors import NodeError
-from boneage.node.ledger import models, shadows
-from boneage.node.ledger.clock import now
-from boneage.node.ledger.database import lock
-from boneage.node.ledger.labels import labels
-from boneage.node.ledger.models import ModelRow, PromotionRow
-from boneage.node.ledger.shadows import ShadowRow
-from boneage.node.ledger.tables import ImageRow, ResultRow, Standing
+from boneage.node.ledger import Session, models, shadows
 from boneage.node.models import store
 from boneage.node.models.comparison import Comparison
 from boneage.node.runtime.actor import Actor
@@ -36,25 +27,18 @@ def live_bundle(node: Node) -> Bundle:
     """The configuration chooses until the first result. Then only a promotion does, and no upgrade or restart."""
     with node.ledger.reading() as session:
         live = models.in_service(session).live
-        settled = _is_settled(session)
+        settled = models.is_settled(session)
     if live and settled:
         return store.stored(node.settings, live)
     bundle = store.keep(node.settings, store.checked(node.settings.worker.model))
     if bundle.model_id == live:
         return bundle
     with node.ledger.writing() as session:
-        lock(session, "models")
-        if not _is_settled(session):
+        models.lock_models(session)
+        if not models.is_settled(session):
             _register(session, bundle)
-            first = session.scalar(select(PromotionRow)) or PromotionRow()
-            first.model_id = bundle.model_id
-            session.add(first)
+            models.start_with(session, bundle.model_id)
     return live_bundle(node)
-
-
-def _is_settled(session: Session) -> bool:
-    promotions = session.scalar(select(func.count()).select_from(PromotionRow)) or 0
-    return promotions > 1 or (promotions == 1 and session.scalar(select(ResultRow.id).limit(1)) is not None)
 
 
 def check_configured(node: Node) -> None:
@@ -62,7 +46,7 @@ def check_configured(node: Node) -> None:
     if folder := node.settings.worker.model:
         model_id = store.checked(folder).model_id
         with node.ledger.reading() as session:
-            if session.get(ModelRow, model_id) is None:
+            if models.added_at(session, model_id) is None:
                 raise NodeError(
                     f"worker.model names {model_id}, but this node already reports with another model. "
                     f"Remove the setting, and begin with: boneage model add {folder}"
@@ -84,15 +68,13 @@ def find(node: Node, name: str) -> str:
 def add(actor: Actor, bundle: Bundle) -> None:
     store.keep(actor.node.settings, bundle)
     with actor.node.ledger.writing() as session:
-        lock(session, "models")
+        models.lock_models(session)
         _register(session, bundle)
         actor.did(session, "added model", detail=bundle.model_id)
 
 
 def _register(session: Session, bundle: Bundle) -> None:
-    if session.get(ModelRow, bundle.model_id) is None:
-        session.add(ModelRow(id=bundle.model_id, feature_space=bundle.manifest.files[SOURCE_FEATURES]))
-        session.flush()
+    models.register(session, bundle.model_id, bundle.manifest.files[SOURCE_FEATURES])
 
 
 def shadow(actor: Actor, model_id: str) -> int:
@@ -100,22 +82,14 @@ def shadow(actor: Actor, model_id: str) -> int:
     node = actor.node
     scale = store.stored(node.settings, model_id).manifest.scale
     with node.ledger.writing() as session:
-        lock(session, "models")
+        models.lock_models(session)
         live = models.in_service(session).live
         if model_id == live:
             raise NodeError(f"{model_id} is the live model.")
-        shadows.stop(session)
-        session.get_one(ModelRow, model_id).shadowing = True
+        shadows.start(session, model_id)
         actor.did(session, "shadowed model", detail=model_id)
     with node.ledger.reading() as session:
-        kept = ImageRow.spool_name.is_not(None)
-        recent = select(ImageRow.id).join(ResultRow).where(kept, ResultRow.standing == Standing.CURRENT)
-        wanted = {*session.scalars(recent.order_by(ImageRow.id.desc()).limit(SHADOW_BACKLOG))}
-        wanted |= labels(session, scale, kept).keys()
-        answered = select(ShadowRow.image_id).join(ResultRow, ResultRow.image_id == ShadowRow.image_id)
-        answered = answered.where(ResultRow.standing == Standing.CURRENT, ResultRow.sex == ShadowRow.sex)
-        wanted -= {*session.scalars(answered.where(ShadowRow.model_id == model_id, ShadowRow.live_model_id == live))}
-    backlog = sorted(wanted)
+        backlog = shadows.backlog(session, model_id, live, scale, SHADOW_BACKLOG)
     for start in range(0, len(backlog), 50):  # in short turns, since the listener waits for the same writer
         with node.ledger.writing(durable=False) as session:
             shadows.enqueue(session, model_id, backlog[start : start + 50])
@@ -124,7 +98,7 @@ def shadow(actor: Actor, model_id: str) -> int:
 
 def stop_shadow(actor: Actor) -> str:
     with actor.node.ledger.writing() as session:
-        lock(session, "models")
+        models.lock_models(session)
         if (model_id := models.in_service(session).shadow) is None:
             raise NodeError("No model shadows.")
         shadows.stop(session)
@@ -140,11 +114,11 @@ def promote(actor: Actor, comparison: Comparison, override: str | None = None) -
             f'{comparison.new} was not promoted. To promote it all the same, add --override "REASON", which is audited.'
         )
     with actor.node.ledger.writing() as session:
-        lock(session, "models")
+        models.lock_models(session)
         if models.in_service(session).live != comparison.old:
             raise NodeError("The live model has just changed. Compare again.")
         shadows.stop(session)
-        session.add(PromotionRow(model_id=comparison.new))
+        models.promote(session, comparison.new)
         detail = f"{comparison.old} to {comparison.new}. {comparison.verdict}"
         if comparison.objections:
             actor.did(session, "promoted model by override", detail=f"{detail} Reason: {override}")
@@ -163,10 +137,10 @@ def previous(node: Node) -> Change:
 
 def roll_back(actor: Actor, change: Change) -> None:
     with actor.node.ledger.writing() as session:
-        lock(session, "models")
+        models.lock_models(session)
         standing = models.standing_promotions(session)
         if [row.model_id for row in standing[:2]] != [change.old, change.new]:
             raise NodeError("The live model has just changed. See: boneage model list")
-        standing[0].rolled_back_at = now()
+        models.roll_back(session)
         shadows.stop(session)
         actor.did(session, "rolled back model", detail=f"{change.old} to {change.new}")

@@ -5,7 +5,8 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from boneage.inference.bundle import FILES, MANIFEST, Bundle, BundleError
+from boneage.inference.bundle import OPTIONAL_FILES, Bundle, BundleError
+from boneage.inference.engines import copy_exported_engines
 from boneage.node.errors import NodeError
 from boneage.node.ledger.spool import sync
 from boneage.node.settings import Settings
@@ -30,18 +31,20 @@ def stored(settings: Settings, model_id: str) -> Bundle:
 
 
 def keep(settings: Settings, bundle: Bundle) -> Bundle:
-    """Copy a bundle in, unless a sound copy is there. A damaged one is replaced."""
+    """Copy a bundle in. Over a sound copy only the files outside its manifest are renewed, such as reference hands."""
+    home, names = settings.models_dir / bundle.model_id, bundle.files
     with suppress(NodeError):
-        return stored(settings, bundle.model_id)
-    home = settings.models_dir / bundle.model_id
+        stored(settings, bundle.model_id)
+        names = tuple(name for name in names if name in OPTIONAL_FILES)
     try:
+        copy_exported_engines(bundle.folder, settings.engine_cache_dir)
         settings.models_dir.mkdir(mode=0o700, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".", dir=settings.models_dir) as draft:
-            for name in (*FILES, MANIFEST):
+            for name in names:
                 sync(shutil.copyfile(bundle.folder / name, Path(draft, name)))
             # File by file and the manifest last, so that workers that start together do each other no harm.
             home.mkdir(exist_ok=True)
-            for name in (*FILES, MANIFEST):
+            for name in names:
                 Path(draft, name).replace(home / name)
         sync(home)
         sync(settings.models_dir)

@@ -1,10 +1,9 @@
 """The user on whose behalf something is done, in the console or on the command line."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
-from sqlalchemy.orm import Session
-
-from boneage.node.ledger import audit
+from boneage.node.ledger import Session, audit
 from boneage.node.ledger.accounts import Role
 from boneage.node.runtime.node import Node
 
@@ -20,13 +19,16 @@ class Actor:
     def administrator(self) -> bool:
         return self.role is Role.ADMINISTRATOR
 
-    def did(self, session: Session, action: str, image_id: int | None = None, detail: str = "") -> None:
-        audit.record(session, self.name, action, image_id, detail, self.address)
+    def did(
+        self, session: Session, action: str, study_id: int | None = None, detail: str = "", listed: Collection[int] = ()
+    ) -> None:
+        audit.record(session, self.name, action, study_id, detail, self.address, listed=listed)
 
-    def saw(self, action: str, image_id: int | None = None, detail: str = "") -> None:
-        """Call it before answering: what cannot be recorded is not shown."""
+    def saw(self, action: str, study_id: int | None = None, detail: str = "", listed: Collection[int] = ()) -> None:
+        """Call it before answering: what cannot be recorded is not shown. `listed` are the studies of a list."""
+        detail = detail or ("studies " + " ".join(map(str, listed)) if listed else "")
         with self.node.ledger.reading() as session:
-            if audit.just_recorded(session, self.name, action, image_id, detail, self.address):
+            if audit.just_recorded(session, self, action, study_id, detail):
                 return
         with self.node.ledger.writing(durable=False) as session:
-            self.did(session, action, image_id, detail)
+            self.did(session, action, study_id, detail, listed)

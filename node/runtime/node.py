@@ -17,8 +17,8 @@ from boneage.node.runtime.broker.notifier import Notifier
 from boneage.node.settings import Settings
 
 if TYPE_CHECKING:
-    from boneage.inference.growth.sd_table import SdTable
     from boneage.inference.reading import Policy
+    from boneage.node.ledger.reports import ReportPolicy
 
 
 def _process_name() -> str:
@@ -46,16 +46,12 @@ class Node:
         return cls(settings, ledger, spool, Notifier(settings))
 
     @cached_property
-    def sd_table(self) -> "SdTable | None":
-        """The site's own, if it has one."""
-        from boneage.inference.growth.sd_table import SdTable
-        from boneage.inference.spreadsheet import SpreadsheetError
+    def report_policy(self) -> "ReportPolicy":
+        """Reads the site's SD table and template, and raises `NodeError` for a fault in either."""
+        from boneage.node.ledger.reports import ReportPolicy
 
-        path = self.settings.reports.sd_table
-        try:
-            return SdTable.read(path) if path else None
-        except (OSError, SpreadsheetError) as error:
-            raise NodeError(f"reports.sd_table: {error}") from None
+        reports = self.settings.reports
+        return ReportPolicy(self.settings.destinations, reports.refusal_delay_seconds, reports.options())
 
     @cached_property
     def policy(self) -> "Policy":

@@ -4,7 +4,7 @@ from boneage.inference.assessor import Assessor
 from boneage.inference.bundle import Bundle
 from boneage.inference.engines import EngineError
 from boneage.inference.memory import return_freed_memory
-from boneage.node.errors import NodeError
+from boneage.node.errors import TemporaryError
 from boneage.node.models import registry
 from boneage.node.runtime.node import Node
 
@@ -18,6 +18,6 @@ def open_assessor(node: Node, bundle: Bundle | None = None) -> Assessor:
     try:
         assessor = Assessor(bundle, worker.engine, worker.threads, node.settings.engine_cache_dir)
     except EngineError as error:
-        raise NodeError(f"Cannot run model {bundle.model_id}: {error}") from None
+        raise TemporaryError(f"Cannot run model {bundle.model_id}: {error}") from None
     return_freed_memory()
     return assessor

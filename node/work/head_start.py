@@ -1,35 +1,32 @@
-"""Reads and assesses an image while the listener is making it durable. Nothing is stored until its job is held."""
+"""A cache in front of `findings.examine`, filled while the listener is still making an image durable."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
-from boneage.inference.assessment import Assessment
 from boneage.inference.assessor import Assessor
-from boneage.inference.radiograph import Radiograph
-from boneage.inference.refusal import Refusal
+from boneage.node.ledger.jobs import Job
 from boneage.node.runtime.node import Node
-from boneage.node.work.fingerprint import read_with_fingerprint
-from boneage.node.work.timing import timed
+from boneage.node.work.findings import Examined, Request, examine
 
 
-@dataclass(frozen=True)
 class HeadStart:
-    spool_name: str
-    assessor: Assessor
-    image: Radiograph | Refusal
-    fingerprint: bytes | None
-    finding: Assessment | Refusal | None
-    """None where the reading itself ended in a refusal."""
-    timings: dict[str, float]
+    """What one draft gave, be that a finding or an error. Nothing is stored until its job is held."""
 
+    def __init__(self, node: Node, assessor: Assessor, spool_name: str) -> None:
+        self._key = spool_name, assessor
+        self._request = Request(node.spool.incoming / Path(spool_name).name, node.policy, timings={"wait": 0.0})
+        self._outcome: Examined | Exception | None
+        try:
+            (self._outcome,) = examine(assessor, [self._request])
+        except FileNotFoundError:  # the listener is through with the draft, so the job reads the kept file
+            self._outcome = None
+        except Exception as error:
+            self._outcome = error
 
-def take(node: Node, assessor: Assessor, spool_name: str) -> HeadStart:
-    """Raises `FileNotFoundError` once the listener is through with the draft."""
-    timings = {"wait": 0.0}
-    with timed("read", timings):
-        image, fingerprint = read_with_fingerprint(node.spool.incoming / Path(spool_name).name, node.policy)
-    finding = None
-    if isinstance(image, Radiograph):
-        with timed("assess", timings):
-            (finding,) = assessor.assess_batch([image])
-    return HeadStart(spool_name, assessor, image, fingerprint, finding, timings)
+    def result_for(self, job: Job, assessor: Assessor) -> Examined | None:
+        """None unless it is this job's. An error is raised now, where it counts against the job."""
+        if (job.image.spool_name, assessor) != self._key or job.image.outcome is not None:
+            return None
+        if isinstance(self._outcome, Exception):
+            raise self._outcome
+        job.timings.update(self._request.timings)
+        return self._outcome

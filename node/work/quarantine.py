@@ -17,19 +17,18 @@ from boneage.inference.reading.limits import UnreadableError
 from boneage.inference.reading.part10 import read_header
 from boneage.inference.reading.triage import is_described, is_hand_study, triage
 from boneage.inference.refusal import Outcome, Reason, Refusal
-from boneage.node.ledger import OUTAGES, deliveries, jobs
+from boneage.node.ledger import OUTAGES, arrivals, jobs
 from boneage.node.ledger.jobs import Job
-from boneage.node.ledger.tables import NoticeRow
 from boneage.node.runtime import logs
 from boneage.node.runtime.node import Node
 from boneage.node.settings import Settings
 from boneage.node.work import engine, pipeline
-from boneage.node.work.issue import OvertakenError
+from boneage.node.work.findings import Examined
 
 log = logging.getLogger(__name__)
 
-SUSPECT_AFTER_MISHAPS = 2
-_TRIALS = 2
+SUSPECT_AFTER_FAILURES = 2
+_TRIES = 2
 _NOT_ITS_FAULT = 75  # EX_TEMPFAIL
 _FAILED = "The image could not be processed: it stopped the program on every try. Send it again from its source."
 
@@ -42,18 +41,18 @@ class Verdict(Enum):
 
 def try_alone(node: Node, assessor: Assessor, job: Job, stopping: threading.Event) -> Verdict:
     """Raises `EngineError` if the engine, and not the image, turns out to be at fault."""
-    for _ in range(_TRIALS):
-        if (verdict := _trial(node, job, stopping)) is not Verdict.FAILED:
+    for _ in range(_TRIES):
+        if (verdict := _try(node, job, stopping)) is not Verdict.FAILED:
             return verdict
         assessor.prove()
         with node.ledger.writing(durable=False) as session:
             job = jobs.refreshed(session, job)  # the child may have stored its result before it died
     log.error("Image %d fails alone on a sound engine, and is given up", job.id)
-    _give_up(node, job)
+    _give_up(node, assessor, job)
     return Verdict.FAILED
 
 
-def _trial(node: Node, job: Job, stopping: threading.Event) -> Verdict:
+def _try(node: Node, job: Job, stopping: threading.Event) -> Verdict:
     context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
     heard, told = context.Pipe(duplex=False)
     child = context.Process(target=_work_alone, args=(node.settings, job, told), daemon=True)
@@ -81,32 +80,25 @@ def _work_alone(settings: Settings, job: Job, parent: Connection) -> None:
         parent.send("began")
         signal.setitimer(signal.ITIMER_REAL, settings.worker.timeout_seconds)  # kills, however deep the hang
         pipeline.process(node, assessor, [job])
-    except (*OUTAGES, OvertakenError):
+    except OUTAGES:
         sys.exit(_NOT_ITS_FAULT)
     except Exception:
         log.exception("Image %d failed alone", job.id)
         sys.exit(1)
 
 
-def _give_up(node: Node, job: Job) -> None:
+def _give_up(node: Node, assessor: Assessor, job: Job) -> None:
+    """Its pixels are not touched again, so a picture goes without them."""
     try:
-        refusal = _refusal(node, job)
-        case = pipeline.open_case(node, job, instead_of_pixels=refusal)
-        if case.needs_result and not case.lineage.repeats_id:
-            pipeline.conclude(node, case, refusal)
-        pipeline.close_case(node, case)
-    except (*OUTAGES, OvertakenError, jobs.LeaseLostError):
+        examined = Examined(_refusal(node, job))
+        pipeline.report(node, job, examined if job.needs_finding else None)
+        pipeline.close(node, assessor, job, examined)
+    except (*OUTAGES, jobs.LeaseLostError):
         raise
     except Exception:
         log.exception("Not even a refusal can be written for image %d", job.id)
         with node.ledger.writing() as session:
-            image = jobs.held(session, job)
-            if image.outcome is None:
-                jobs.conclude(session, image, Outcome.REFUSED, Reason.FAILED, _FAILED)
-            deliveries.cancel_undrawn(session, "It could not be drawn.", image.id)
-            session.add(NoticeRow(message=f"A report for image {image.id} could not be written."))
-            image.amendment = None
-            jobs.finish(image, job)
+            arrivals.abandon(session, job, Refusal(Outcome.REFUSED, Reason.FAILED, _FAILED))
 
 
 def _refusal(node: Node, job: Job) -> Refusal:

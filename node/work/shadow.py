@@ -7,8 +7,7 @@ from boneage.inference.assessment import Assessment
 from boneage.inference.assessor import Assessor
 from boneage.inference.radiograph import Radiograph, Sex
 from boneage.inference.reading import read_radiograph
-from boneage.inference.refusal import Reason
-from boneage.node.ledger import results, shadows
+from boneage.node.ledger import shadows
 from boneage.node.ledger.shadows import ShadowRow
 from boneage.node.runtime.node import Node
 
@@ -35,27 +34,24 @@ def run_next(node: Node, live: Assessor, shadow: Assessor) -> None:
 
 def _answers(node: Node, run: ShadowRow, live: Assessor, shadow: Assessor) -> dict[str, object]:
     with node.ledger.reading() as session:
-        if (row := results.standing_result(session, run.image_id)) is None:
+        if (subject := shadows.subject(session, run.image_id)) is None:
             return {}
-        result, spool_name = results.load(row), row.image.spool_name
-    if not spool_name or not result.sex or (result.refusal and result.refusal.reason is Reason.FAILED):
-        return {}
-    reported = result.assessment
-    same = reported and (reported.model_id, reported.sex) == (live.model_id, result.sex)
+    spool_name, sex, reported = subject
+    same = reported and (reported.model_id, reported.sex) == (live.model_id, sex)
     live_months = reported.bone_age_months if reported and same else None
     months = None
     try:
         if run.attempts <= _ATTEMPTS:  # else workers have died of it, and it counts as giving no age
-            radiograph = read_radiograph(node.spool.path(spool_name), policy=node.policy)
+            radiograph = read_radiograph(node.spool.path(spool_name), policy=None)
             if not isinstance(radiograph, Radiograph):
                 return {}
-            live_months = live_months if same else _months(live, radiograph, result.sex)
-            months = _months(shadow, radiograph, result.sex)
+            live_months = live_months if same else _months(live, radiograph, sex)
+            months = _months(shadow, radiograph, sex)
     except FileNotFoundError:  # retention has just removed it
         return {}
     except Exception:
         log.exception("The shadow model failed on image %d", run.image_id)
-    return {"live_model_id": live.model_id, "sex": result.sex.value, "months": months, "live_months": live_months}
+    return {"live_model_id": live.model_id, "sex": sex.value, "months": months, "live_months": live_months}
 
 
 def _months(assessor: Assessor, radiograph: Radiograph, sex: Sex) -> float | None:

@@ -3,18 +3,16 @@
 import faulthandler
 import gc
 import logging
-import os
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from celery.worker import state
-from sqlalchemy.orm import Session
 
 from boneage.inference.assessor import Assessor
 from boneage.inference.engines import EngineError
-from boneage.node.ledger import OUTAGES, jobs
+from boneage.node.clinic.forms import DICOM_FORMS
+from boneage.node.ledger import OUTAGES, Session, jobs
 from boneage.node.ledger.jobs import Job, LeaseLostError
 from boneage.node.models.drift import monitor
 from boneage.node.reports.forms import warm_up
@@ -23,15 +21,14 @@ from boneage.node.runtime.heartbeat import Role, heartbeat, others, repeating
 from boneage.node.runtime.lifetime import on_termination
 from boneage.node.runtime.logs import describe
 from boneage.node.runtime.node import Node
-from boneage.node.work import head_start, pipeline, quarantine, shadow
-from boneage.node.work.issue import OvertakenError, wanted_forms
+from boneage.node.work import pipeline, quarantine, shadow
+from boneage.node.work.head_start import HeadStart
 from boneage.node.work.loaded_models import LoadedModels
 
 log = logging.getLogger(__name__)
 
 _TIMER_SECONDS = 1
 _OUTAGE_PAUSE_SECONDS = 3
-_DEAF_SECONDS = 45
 
 
 def run_worker(node: Node) -> int:
@@ -43,7 +40,7 @@ def run_worker(node: Node) -> int:
     @app.task(name=WORK_TASK, shared=False)
     def work(arriving: str | None = None) -> None:
         if arriving:
-            worker.look_ahead(arriving)
+            worker.assess_early(arriving)
         worker.drain()
 
     # The notifier says once that the broker is down, and these would on every try.
@@ -55,12 +52,13 @@ def run_worker(node: Node) -> int:
     gc.freeze()
     with (
         heartbeat(node, Role.WORKER, worker.models.describe, worker.renew),
-        repeating(worker.ring, _TIMER_SECONDS, "timer"),
+        repeating(worker.drain_if_due, _TIMER_SECONDS, "timer"),
         repeating(worker.models.follow, _TIMER_SECONDS, "loading of models"),
-        repeating(monitor.DriftMonitor(node).refresh, monitor.INTERVAL_SECONDS, "watch on scanners"),
+        repeating(monitor.DriftMonitor(node).refresh, monitor.INTERVAL_SECONDS, "check for drift"),
     ):
         log.info("Working with %s", worker.models.describe())
         controller.start()
+        worker.finish()
     return int(controller.exitcode or 0)
 
 
@@ -68,15 +66,15 @@ class Worker:
     def __init__(self, node: Node) -> None:
         self._node = node
         self.models = LoadedModels(node)
-        _ = node.sd_table  # a fault in it must stop the worker now, and not fail each image
-        warm_up(tuple(wanted_forms(node.settings)))
+        # A fault in the site's table or template must stop the worker now, and not fail each image.
+        forms = {form for destination in node.settings.destinations for form in destination.forms}
+        warm_up(tuple(form for form in DICOM_FORMS if form in forms), node.report_policy.options)
         self._stopping = threading.Event()
         self._in_hand: Sequence[Job] = ()
-        self._ahead: head_start.HeadStart | None = None
+        self._head_start: HeadStart | None = None
         self._alone = True
         self._last_failed_id: int | None = None
-        self._draining = False
-        self._unanswered_since: float | None = None
+        self._draining = threading.Lock()
 
     @property
     def assessor(self) -> Assessor:
@@ -93,41 +91,40 @@ class Worker:
         jobs.renew(session, self._node.name, image_ids, self._node.settings.ledger.lease_seconds)
         self._alone = not others(session, self._node, Role.WORKER)
 
-    def ring(self) -> None:
-        """For jobs whose wake-up was lost, or whose lease or pause has run out."""
-        if self._draining or not (self._any_due() or self._shadow_due()) or not self._node.notifier.wake_workers():
-            self._unanswered_since = None
-        elif self._unanswered_since is None:
-            self._unanswered_since = time.monotonic()
-        elif time.monotonic() > self._unanswered_since + _DEAF_SECONDS:
-            log.critical("Jobs are due and the broker takes messages, but none arrives. Restarting.")
-            os._exit(1)
+    def finish(self) -> None:
+        """Wait for the batch in hand."""
+        with self._draining:
+            self._stopping.set()
 
-    def look_ahead(self, spool_name: str) -> None:
-        """Not among other workers, one of whom would claim the job meanwhile and do the same work again."""
+    def drain_if_due(self) -> None:
+        """For jobs whose wake-up was lost, as while the broker is down, or whose lease or pause has run out."""
+        if not self._draining.locked() and (self._any_due() or self._shadow_due()):
+            self.drain()
+
+    def assess_early(self, spool_name: str) -> None:
+        """Assess an image while it is still being written. Skipped when other workers run, who would repeat it."""
         if self._alone and not self._stopping.is_set():
-            # Whatever goes wrong here goes wrong again with the job, where it is dealt with.
-            with suppress(Exception), _watchdog(self._node.settings.worker.timeout_seconds):
-                self._ahead = head_start.take(self._node, self.assessor, spool_name)
+            with self._draining, _watchdog(self._node.settings.worker.timeout_seconds):
+                self._head_start = HeadStart(self._node, self.assessor, spool_name)
 
     def drain(self) -> None:
-        self._draining, self._unanswered_since = True, None
-        try:
-            while not self._stopping.is_set() and self.models.is_current():
-                if batch := self._claim():
-                    self._in_hand = batch
-                    self._work(batch)
-                elif (candidate := self.models.shadow) and self._shadow_due():
-                    with _watchdog(self._node.settings.worker.timeout_seconds):
-                        shadow.run_next(self._node, self.assessor, candidate)
-                else:
-                    break
-        except OUTAGES as error:
-            log.warning("Cannot use the ledger: %s", describe(error))
-        except Exception:
-            log.exception("Cannot take work")
-        finally:
-            self._draining, self._in_hand = False, ()
+        with self._draining:
+            try:
+                while not self._stopping.is_set() and self.models.is_current():
+                    if batch := self._claim():
+                        self._in_hand = batch
+                        self._work(batch)
+                    elif (candidate := self.models.shadow) and self._shadow_due():
+                        with _watchdog(self._node.settings.worker.timeout_seconds):
+                            shadow.run_next(self._node, self.assessor, candidate)
+                    else:
+                        break
+            except OUTAGES as error:
+                log.warning("Cannot use the ledger: %s", describe(error))
+            except Exception:
+                log.exception("Cannot take work")
+            finally:
+                self._in_hand = ()
 
     def _any_due(self) -> bool:
         with self._node.ledger.reading() as session:
@@ -143,24 +140,24 @@ class Worker:
 
     def _work(self, batch: Sequence[Job]) -> None:
         numbers = ", ".join(str(job.id) for job in batch)
-        ahead, self._ahead = self._ahead, None
+        head_start, self._head_start = self._head_start, None
         try:
-            if batch[0].image.mishaps < quarantine.SUSPECT_AFTER_MISHAPS:
+            if batch[0].image.failed_attempts < quarantine.SUSPECT_AFTER_FAILURES:
                 with _watchdog(self._node.settings.worker.timeout_seconds):
-                    pipeline.process(self._node, self.assessor, batch, ahead)
+                    pipeline.process(self._node, self.assessor, batch, head_start)
             else:
                 self._quarantine(batch[0])
-        except (OvertakenError, LeaseLostError):
+        except LeaseLostError:
             self._release(batch)
         except OUTAGES as error:
             log.warning("Image %s must wait: %s", numbers, describe(error))
             # Alone next time, since one missing file must not hold up the rest of its batch for ever.
-            self._release(batch, _OUTAGE_PAUSE_SECONDS, mishap=len(batch) > 1)
+            self._release(batch, _OUTAGE_PAUSE_SECONDS, failed=len(batch) > 1)
         except Exception:
             log.exception("Image %s failed, and will be tried again", numbers)
             self._last_failed_id = batch[0].id
             sound = self._engine_is_sound()
-            self._release(batch, mishap=sound)
+            self._release(batch, failed=sound)
             if not sound:
                 self.stop(status=1)
 
@@ -181,10 +178,10 @@ class Worker:
             return False
         return True
 
-    def _release(self, batch: Sequence[Job], after_seconds: float = 0, mishap: bool = False) -> None:
+    def _release(self, batch: Sequence[Job], after_seconds: float = 0, failed: bool = False) -> None:
         for job in batch:
             with suppress(LeaseLostError), self._node.ledger.writing(durable=False) as session:
-                jobs.release(jobs.held(session, job), after_seconds, mishap)
+                jobs.release(jobs.held(session, job), after_seconds, failed)
 
 
 @contextmanager

@@ -13,6 +13,8 @@ from contextlib import chdir
 from pathlib import Path
 from unittest.mock import patch
 
+from pydicom.uid import CTImageStorage
+
 from boneage.inference.bundle import Bundle
 from boneage.node.admin import backup
 from boneage.node.admin.demo.images import demo_hand
@@ -70,7 +72,7 @@ def fill(bench):
     bench.run(first := image("RESENT"), changed(first, PatientSex="M"))
     bench.run(first := image("REPEATED"), changed(first, PatientName="ANOTHER^NAME"))
     bench.run(first := image("MOVED FROM"), changed(first, PatientID="MOVED TO"))
-    bench.run(image("IGNORED", Modality="CT"))
+    bench.run(image("IGNORED", Modality="CT", SOPClassUID=CTImageStorage))
     admit_trial(bench.node, save(image("TRIAL"), Path("trial.dcm")), "Upload")
     (changing,) = bench.run(image("SEX CHANGING"))
     studies.study(actor, corrected.id)

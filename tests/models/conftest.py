@@ -1,7 +1,7 @@
 import pytest
 
 from boneage.node.console import review
-from boneage.node.ledger import models, results
+from boneage.node.ledger import models, studies
 from boneage.node.ledger.accounts import Role
 from boneage.node.ledger.readings import ReadingKind, ReadingRow
 from boneage.node.models import comparison, registry, store
@@ -58,7 +58,7 @@ class Site(Bench):
 
     def result_id(self, number):
         with self.node.ledger.reading() as session:
-            return results.standing_result(session, number).id
+            return studies.report(session, number).id
 
     def correct(self, number, **changes):
         review.correct(self.actor, number, review.Correction(result_id=self.result_id(number), **changes))

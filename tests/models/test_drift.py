@@ -3,6 +3,7 @@ from functools import partial
 import cv2
 import numpy as np
 import pytest
+from pydicom.uid import CTImageStorage
 from sqlalchemy import update
 
 from boneage.inference import Assessor
@@ -65,7 +66,7 @@ def test_refusals_and_readers_own_ages_flag_their_scanner_alone(site_on_each_led
         site.accept(number)
     for number in site.assess(5, Manufacturer="Cropped", sees=Sees.HALF_A_HAND):
         site.correct(number, bone_age_months=100)
-    site.assess(2, Manufacturer="CT", Modality="CT")
+    site.assess(2, Manufacturer="CT", Modality="CT", SOPClassUID=CTImageStorage)
 
     found = watched(site)
     assert {name: set(each.flags) - {"new"} for name, each in found.items()} == {

@@ -26,3 +26,9 @@ def node(request, tmp_path_factory):
     with ScriptedPacs() as pacs, RunningNode(tmp_path_factory.mktemp("node"), pacs, **settings) as running:
         running.pacs = pacs
         yield running.serve()
+
+
+@pytest.fixture
+def second_pacs():
+    with ScriptedPacs("ARCHIVE") as pacs:
+        yield pacs

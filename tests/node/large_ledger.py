@@ -1,5 +1,6 @@
 """Times the everyday queries on a thousand images and on a million: python -m tests.node.large_ledger [--postgres]"""
 
+import json
 import statistics
 import sys
 import tempfile
@@ -9,26 +10,29 @@ from pathlib import Path
 
 from sqlalchemy import func, select, text
 
-from boneage.node.ledger import deliveries, jobs, objects, results
+from boneage.node.ledger import deliveries, jobs, objects, studies
 from boneage.node.ledger.search import find_images
 from boneage.node.ledger.tables import ImageRow
 from boneage.node.runtime import monitoring
 from boneage.node.runtime.metrics import exposition
 from boneage.node.runtime.node import Node
 from boneage.node.settings import load_settings
-from boneage.node.work.lineage import trace
 from tests.support.node import write_config
 from tests.support.servers import Postgres
 
 _NUMBERS = "WITH RECURSIVE numbers(n) AS (SELECT {first} UNION ALL SELECT n + 1 FROM numbers WHERE n < {last}) "
+_HEADER = json.dumps(dict.fromkeys(("study_uid", "series_uid", "sop_class_uid", "sop_instance_uid"), ""))
 _ROWS = {
+    "studies": "id=n; study_uid='1.' || n; patient_id='P' || (n / 3); issuer=''; patient_name='N'; sex='F';"
+    " birth_date='2010-01-01'; accession_number='A' || n; study_date='2020-01-01'; description=''; scanner='CR';"
+    " search_text=''; trial=false; disputed=false; received_at=n; last_received_at=n; status='assessed'",
     "images": "id=n; received_at=n; queued_at=n; finished_at=n; calling_ae='CR'; size_bytes=0;"
     " sop_class_uid=''; sop_instance_uid='2.' || n; study_uid='1.' || n; accession_number='A' || n;"
     " patient_id='P' || (n / 3); issuer=''; patient_name='N'; birth_date=''; sex='F'; study_date='2020-01-01';"
     " description=''; scanner='CR'; state='done'; priority=0; send_reports=true; trial=false; due_at=0; attempt=1;"
-    " mishaps=0; outcome='assessed'",
-    "results": "id=n; image_id=n; created_at=n; standing='current'; outcome='assessed'; bone_age_months=100;"
-    " birth_date=''; sex='F'; document='{}'",
+    f" failed_attempts=0; study_id=n; header='{_HEADER}'; outcome='assessed'",
+    "results": "id=n; study_id=n; image_id=n; created_at=n; standing='current'; outcome='assessed';"
+    " bone_age_months=100; birth_date=''; sex='F'; document='{}'",
     "objects": "id=n; result_id=n; form='sr'; sop_class_uid=''; sop_instance_uid='3.' || n; spool_name=NULL",
     "deliveries": "id=n; object_id=n; destination='PACS'; state='sent'; priority=0; created_at=n; due_at=0;"
     " attempts=1; sent_at=n",
@@ -69,9 +73,9 @@ QUERIES = {
     "claim a batch": _claim,
     "find a study": _reading(lambda session: find_images(session, "A500")[0]),
     "next delivery": _reading(lambda session: deliveries.next_due(session, "PACS")),
-    "resend check": _reading(lambda session: trace(session, session.get(ImageRow, 500), None)),
-    "child's history": _reading(lambda session: results.history(session, "P100", before="2019-01-01")),
-    "undrawn pictures": _reading(lambda session: objects.undrawn(session, 500)),
+    "load a study": _reading(lambda session: studies.load(session, 500)),
+    "child's history": _reading(lambda session: studies.history(session, studies.find(session, 500))),
+    "undrawn pictures": _reading(lambda session: objects.unwritten(session, 500)),
     "/health": monitoring.health,
     "/metrics": exposition,
 }

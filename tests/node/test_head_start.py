@@ -15,7 +15,7 @@ from tests.support.pacs import bone_age
 def arrive(bench, image):
     draft = bench.node.spool.begin()
     draft.write(save(image, bench.folder / "arriving.dcm").read_bytes())
-    bench.worker.look_ahead(draft.name)
+    bench.worker.assess_early(draft.name)
     return draft
 
 
@@ -55,10 +55,11 @@ def test_model_promoted_meanwhile_assesses_afresh(bench):
     assert assessments(bench) == 2
 
 
-def test_failure_ahead_of_the_job_costs_the_image_nothing(bench, pacs):
+def test_failure_ahead_of_the_job_is_logged_with_it_and_the_image_is_tried_again(bench, pacs, caplog):
     with patch.object(DoubleAssessor, "assess_batch", side_effect=RuntimeError):
         draft = arrive(bench, image := radiograph())
     finish(bench, draft)
+    assert "failed, and will be tried again" in caplog.text
     assert [bone_age(report) for report in pacs.reports(image)] == [expected_age(image)]
 
 

@@ -57,18 +57,18 @@ def test_commit_that_answers_a_sender_is_synchronous(bench):
     assert setting == (2 if embedded else "on")
 
 
-def test_workers_that_claim_together_share_no_job_and_no_study(bench):
+def test_workers_that_claim_together_share_no_job(bench):
     for _ in range(10):
         bench.receive(image := radiograph())
         bench.receive(radiograph(**same_study(image)))
 
     def claim(name):
         with bench.node.ledger.writing(durable=False) as session:
-            return [job.image.study_uid for job in jobs.claim(session, f"worker {name}", 3, 600)]
+            return [job.id for job in jobs.claim(session, f"worker {name}", 3, 600)]
 
     with ThreadPoolExecutor(4) as pool:
-        studies = [study for claimed in pool.map(claim, range(12)) for study in claimed]
-    assert len(studies) == len(set(studies)) == 10
+        numbers = [number for claimed in pool.map(claim, range(12)) for number in claimed]
+    assert len(numbers) == len(set(numbers)) == 20
 
 
 def test_everyday_queries_do_no_more_work_on_a_large_ledger(make_bench, pacs):

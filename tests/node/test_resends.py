@@ -1,22 +1,16 @@
 """What becomes of an image that has been here before, or that shares a study with another."""
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from pydicom import dcmread
 from pydicom.uid import generate_uid
 from sqlalchemy import update
 
 from boneage.node.clinic.forms import Form
-from boneage.node.clinic.result import Amendment
 from boneage.node.intake.admit import admit_trial
-from boneage.node.ledger import results
 from boneage.node.ledger.tables import BACKFILL, DeliveryRow, ImageRow, NoticeRow
-from boneage.node.work.corrections import correct
-from tests.support.bench import Bench
 from tests.support.double import Sees
 from tests.support.images import changed, expected_age, radiograph, same_study, save
-from tests.support.pacs import ScriptedPacs, bone_age, predecessor, words
+from tests.support.pacs import bone_age, predecessor, words
 from tests.support.tools import run
 
 
@@ -53,35 +47,38 @@ def test_same_image_recompressed_by_the_pacs_gets_no_second_report(make_bench, p
     assert again.reason == "duplicate"
 
 
-def test_same_pixels_in_another_study_get_their_own_report(bench, pacs):
-    image = radiograph()
-    other = changed(image, StudyInstanceUID=generate_uid())
-    bench.run(image, other)
-    assert len(pacs.reports(image)) == len(pacs.reports(other)) == 1
-
-
-def test_new_pixels_under_an_old_uid_get_their_own_report(bench, pacs):
+def test_new_pixels_under_an_old_uid_are_a_retake(bench, pacs):
     image = radiograph()
     other = changed(image, PixelData=radiograph().PixelData)
     touched = changed(image, PixelData=image.PixelData[:-2] + b"\0\0")
     bench.run(image, other, touched)
     reports = pacs.reports(image)
     assert [bone_age(report) for report in reports] == [expected_age(each) for each in (image, other, touched)]
-    assert not any(map(predecessor, reports))
+    assert [predecessor(report) for report in reports] == [None, *(each.SOPInstanceUID for each in reports[:-1])]
 
 
 @pytest.mark.parametrize(
     "correction",
-    [{"PatientSex": "M"}, {"PatientBirthDate": "20140101"}, {"PatientSex": "M", "SOPInstanceUID": generate_uid()}],
+    [
+        {"PatientSex": "M", "SOPInstanceUID": generate_uid()},
+        {"PatientSex": "M", "IssuerOfPatientID": "HOSPITAL"},
+        {"PatientBirthDate": "20140101"},
+        {"StudyDate": "20240301"},
+        {"PatientName": "OTHER^NAME"},
+        {"AccessionNumber": "OTHER"},
+        {"PatientSize": "1.4"},
+    ],
 )
-def test_corrected_resend_replaces_the_report(bench, pacs, correction):
+def test_corrected_resend_replaces_the_report(make_bench, pacs, correction):
+    bench = make_bench(pacs, reports={"refusal_delay_seconds": 3600})  # a correction does not wait
     image = radiograph()
     corrected = changed(image, **correction)
     first, _ = bench.run(image, corrected)
     old, new = pacs.reports(image)
     assert (predecessor(new), bone_age(new)) == (old.SOPInstanceUID, expected_age(corrected))
-    assert new.PatientBirthDate == corrected.PatientBirthDate
-    assert [result.standing for result in first.results] == ["replaced"]
+    for keyword in ("PatientBirthDate", "StudyDate", "PatientName", "AccessionNumber"):
+        assert new[keyword].value == corrected[keyword].value
+    assert [result.standing for result in bench.row(first.id).results] == ["replaced"]
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -135,8 +132,9 @@ def test_result_under_the_wrong_child_leaves_that_history_and_the_administrator_
 def test_birth_date_corrected_to_an_adult_withdraws_the_report(bench, pacs):
     image = radiograph(StudyDescription="Hand")
     first, second = bench.run(image, changed(image, PatientBirthDate="19800101"))
-    assert (first.results[0].standing, second.reason) == ("withdrawn", "adult")
-    assert pacs.reports(image)[0].SOPInstanceUID in bench.all(NoticeRow)[0].message
+    assert (bench.study(first.id).status, second.reason) == ("withdrawn", "adult")
+    report, withdrawal = pacs.reports(image)
+    assert (bone_age(withdrawal), predecessor(withdrawal)) == (None, report.SOPInstanceUID)
 
 
 def test_correction_stands_even_if_the_original_is_worked_after_it(bench, pacs):
@@ -156,7 +154,7 @@ def test_old_copy_from_the_modality_does_not_undo_the_correction_of_the_pacs(ben
     bench.run(image := radiograph())
     (corrected,) = bench.run(changed(image, **correction), calling_ae="PACS")
     for again in bench.run(image, image):
-        assert (again.reason, again.repeats_id) == ("duplicate", corrected.id)
+        assert not again.results
     assert len(pacs.reports(image)) == 2
     assert bench.row(corrected.id).results[0].standing == "current"
     assert "The corrected report stands" in bench.all(NoticeRow)[-1].message
@@ -174,23 +172,17 @@ def test_correction_that_is_taken_back_gives_the_first_age_again(bench, pacs, se
 def test_readers_age_survives_a_corrected_birth_date_but_not_a_corrected_sex(bench, pacs):
     image = radiograph()
     (row,) = bench.run(image)
-    correct(bench.node, row.results[0].id, Amendment(reader="reader", bone_age_months=200))
+    bench.amend(row.id, bone_age_months=200)
     boy = changed(image, PatientSex="M")
     bench.run(image, changed(image, PatientBirthDate="20140101"), boy)
     assert [bone_age(report) for report in pacs.reports(image)] == [expected_age(image), 200, 200, expected_age(boy)]
 
 
-def test_each_hand_of_a_study_gets_a_report_and_the_study_counts_once_in_a_trend(bench, pacs):
-    first = radiograph(StudyDate="20240101")
-    retake = radiograph(**same_study(first))
-    *_, later = bench.run(first, retake, radiograph(PatientID=first.PatientID))
-    named = [
-        report.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence[0].ReferencedSOPSequence[0]
-        for report in pacs.reports(first)
-    ]
-    assert [item.ReferencedSOPInstanceUID for item in named] == [first.SOPInstanceUID, retake.SOPInstanceUID]
-    with bench.node.ledger.reading() as session:
-        assert len(results.load(results.standing_result(session, later.id)).earlier) == 1
+def test_same_pixels_under_a_new_uid_leave_a_readers_age_alone(bench, pacs):
+    (row,) = bench.run(image := radiograph())
+    bench.amend(row.id, bone_age_months=200)
+    bench.run(changed(image, SOPInstanceUID=generate_uid()))
+    assert [bone_age(report) for report in pacs.reports(image)] == [expected_age(image), 200]
 
 
 def test_prior_study_that_comes_along_with_todays_is_in_todays_report(bench, pacs):
@@ -246,27 +238,3 @@ def test_trial_touches_no_real_result(bench, pacs, tmp_path):
     bench.deliver()
     assert [bench.row(number).results[0].standing for number in (real.id, trial)] == ["current", "trial"]
     assert len(pacs.offers) == 2
-
-
-def test_in_any_order_of_resends_the_last_word_stands_alone(tmp_path):
-    versions = st.fixed_dictionaries({"PatientSex": st.sampled_from("FMO"), "PatientID": st.sampled_from("AB")})
-
-    @settings(max_examples=12, derandomize=True, deadline=None, database=None)
-    @given(st.lists(st.tuples(versions, st.booleans()), min_size=2, max_size=5))
-    def check(resends):
-        image = radiograph()
-        numbers = []
-        for version, pause in resends:
-            numbers.append(bench.receive(last := changed(image, **version)))
-            if pause:
-                bench.work()
-                bench.deliver()
-        bench.work()
-        bench.deliver()
-        standing = [r for number in numbers for r in bench.row(number).results if r.standing == "current"]
-        age = None if last.PatientSex == "O" else expected_age(last)
-        assert [result.bone_age_months for result in standing] == [age]
-        assert (pacs.reports(image)[-1].PatientID, bone_age(pacs.reports(image)[-1])) == (last.PatientID, age)
-
-    with ScriptedPacs() as pacs, Bench(tmp_path, pacs.destination | {"forms": ["sr"]}) as bench:
-        check()

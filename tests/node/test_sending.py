@@ -22,7 +22,7 @@ def retry(bench):
 def try_once(bench, image):
     bench.receive(image)
     bench.work()
-    bench.couriers[0].deliver_next()
+    bench.senders[0].deliver_next()
 
 
 def only_sr(peer, **more):

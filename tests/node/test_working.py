@@ -12,6 +12,7 @@ from boneage.node.ledger.tables import ImageRow, ResultRow
 from boneage.node.runtime import monitoring
 from boneage.node.runtime.metrics import exposition
 from boneage.node.work import pipeline
+from boneage.node.work.findings import Request, examine
 from tests.support.bench import admit
 from tests.support.double import Sees
 from tests.support.images import expected_age, radiograph, save
@@ -45,8 +46,8 @@ def test_worker_that_died_between_sr_and_picture_leaves_only_the_picture_to_do(b
     bench.receive(image := radiograph())
     with bench.node.ledger.writing() as session:
         (job,) = jobs.claim(session, "a worker that died", 8, lease_seconds=0)
-    case = pipeline.open_case(bench.node, job)
-    pipeline.conclude(bench.node, case, *bench.worker.assessor.assess_batch([case.radiograph]))
+    request = Request(bench.node.spool.path(job.image.spool_name), None)
+    pipeline.report(bench.node, job, *examine(bench.worker.assessor, [request]))
     bench.deliver()
     assert len(pacs.offers) == 1
     bench.work()
@@ -98,7 +99,7 @@ def test_engine_fault_stops_the_worker_and_never_counts_against_the_image(node):
     (node.data_dir / "broken-engine").touch()
     node.send(image := radiograph())
     node.wait(lambda: node.log.count("The engine fails its probe") >= 2)
-    assert node.rows(image)[0].mishaps == 0
+    assert node.rows(image)[0].failed_attempts == 0
     (node.data_dir / "broken-engine").unlink()
     assert bone_age(node.pacs.wait_for_reports(image)[0]) == expected_age(image)
 
@@ -147,5 +148,5 @@ def is_alive(process):
 def test_gpu_that_is_configured_but_unusable_is_a_clear_error(pacs, tmp_path):
     hidden = {"CUDA_VISIBLE_DEVICES": "-1"}
     with RunningNode(tmp_path, pacs, real=True, environment=hidden, worker={"engine": "tensorrt"}) as node:
-        assert node.start("serve").wait(120) == 2
+        assert node.start("worker").wait(120) == 75  # worth a restart, and the listener stays up
         assert (bool(re.search("NVIDIA|GPU|TensorRT", node.log)), "Working with" in node.log) == (True, False)

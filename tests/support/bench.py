@@ -6,11 +6,16 @@ from unittest.mock import patch
 
 from sqlalchemy import select
 
-from boneage.node.delivery.sender import Courier
+from boneage.node.clinic.amendment import Amendment
+from boneage.node.delivery.sender import DestinationSender
 from boneage.node.intake.admit import admit_draft
+from boneage.node.ledger import studies
+from boneage.node.ledger.accounts import Role, UserRow
 from boneage.node.ledger.tables import DeliveryRow, ImageRow
+from boneage.node.runtime.actor import Actor
 from boneage.node.runtime.node import Node
 from boneage.node.settings import load_settings
+from boneage.node.work import review
 from boneage.node.work.worker import Worker
 from tests.support.double import DoubleAssessor
 from tests.support.images import save
@@ -31,7 +36,9 @@ class Bench(AbstractContextManager):
         self.node = Node.open(load_settings(self.config))
         with patch("boneage.node.work.engine.open_assessor", lambda node, *_: DoubleAssessor(node)):
             self.worker = Worker(self.node)
-        self.couriers = [Courier(self.node, each, threading.Event()) for each in self.node.settings.destinations]
+        self.senders = [
+            DestinationSender(self.node, each, threading.Event()) for each in self.node.settings.destinations
+        ]
 
     def receive(self, image, calling_ae="MODALITY", **job):
         """Returns the image's number."""
@@ -41,18 +48,44 @@ class Bench(AbstractContextManager):
         self.worker.drain()
 
     def deliver(self):
-        for courier in self.couriers:
-            while courier.deliver_next():
+        for sender in self.senders:
+            while sender.deliver_next():
                 pass
 
     def run(self, *images, **job):
-        """Take each image all the way before the next comes. Returns their rows."""
+        """Take each image all the way before the next comes. Returns their rows. With none, finish what waits."""
         numbers = []
         for image in images:
             numbers.append(self.receive(image, **job))
             self.work()
             self.deliver()
+        if not images:
+            self.work()
+            self.deliver()
         return [self.row(number) for number in numbers]
+
+    def reader(self, name="reader", full_name=""):
+        """With a full name, she signs."""
+        with self.node.ledger.writing() as session:
+            session.merge(UserRow(name=name, role=Role.ADMINISTRATOR, full_name=full_name))
+        return Actor(self.node, name, Role.ADMINISTRATOR)
+
+    def amend(self, number, by=None, **changes):
+        """Enter something for the study of this image, and take it all the way."""
+        by = by or self.reader()
+        changed = review.amend(by, number, None, Amendment(reader=by.name, **changes))
+        self.run()
+        return changed
+
+    def study(self, number):
+        with self.node.ledger.reading() as session:
+            return studies.find(session, number)
+
+    def result(self, number):
+        """What stands for the study of this image, with its history as it is now."""
+        with self.node.ledger.reading() as session:
+            study = studies.find(session, number)
+            return studies.present_result(session, study, studies.report(session, study.id))
 
     def row(self, number):
         with self.node.ledger.reading() as session:
@@ -73,6 +106,6 @@ class Bench(AbstractContextManager):
         return [row for row in self.all(DeliveryRow) if row.state == "pending"]
 
     def __exit__(self, *_):
-        for courier in self.couriers:
-            courier.hang_up()
+        for sender in self.senders:
+            sender.disconnect()
         self.node.close()

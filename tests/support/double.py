@@ -30,6 +30,7 @@ class DoubleAssessor:
 
     model_id = "double-1"
     engine_name = "double"
+    bundle = None
 
     def __init__(self, node):
         self._folder = node.settings.data_dir

@@ -77,3 +77,8 @@ def predecessor(report):
     for study in report.get("PredecessorDocumentsSequence", ()):
         return study.ReferencedSeriesSequence[0].ReferencedSOPSequence[0].ReferencedSOPInstanceUID
     return None
+
+
+def predecessors(report):
+    studies = report.get("PredecessorDocumentsSequence", ())
+    return [study.ReferencedSeriesSequence[0].ReferencedSOPSequence[0].ReferencedSOPInstanceUID for study in studies]

@@ -4,13 +4,10 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from sqlalchemy import select
-from sqlalchemy.orm import Session, undefer
-
 from boneage.inference.refusal import Outcome
 from boneage.node.admin.backfill.run import Visit
-from boneage.node.ledger import results
-from boneage.node.ledger.tables import ImageRow, JobState, ResultRow, Standing
+from boneage.node.ledger import Session, search, studies
+from boneage.node.ledger.tables import JobState
 from boneage.node.reports import table
 from boneage.node.runtime.node import Node
 
@@ -33,16 +30,15 @@ def write_sheet(node: Node, visits: Iterable[Visit], path: Path, dry_run: bool) 
 
 
 def _rows(session: Session, visit: Visit, dry_run: bool) -> Iterator[dict[str, object]]:
-    in_study = (ImageRow.study_uid == visit.study.uid) & ~ImageRow.trial
-    standing = select(ResultRow).join(ResultRow.image).where(in_study, ResultRow.standing == Standing.CURRENT)
-    found = [results.load(row) for row in session.scalars(standing.options(undefer(ResultRow.document)))]
+    known = search.with_uid(session, visit.study.uid)
+    found = [studies.result_of(row) for study in known if (row := studies.report(session, study.id))]
     for result in found:
         yield table.cells(result) | {"image_uid": result.header.sop_instance_uid, "read_by": result.read_by}
     if visit.failure:
         yield {"outcome": "not retrieved", "message": visit.failure}
     if found or visit.failure:
         return
-    images = session.scalars(select(ImageRow).where(in_study).order_by(ImageRow.id)).all()
+    images = [image for study in known for image in studies.images(session, study.id)]
     if any(image.state is JobState.OPEN for image in images):
         yield {"outcome": "waiting"}
     elif images:

@@ -27,7 +27,6 @@ from boneage.node.runtime.heartbeat import Role, disputes
 from boneage.node.runtime.monitoring import status
 from boneage.node.runtime.node import Node
 from boneage.node.settings import Settings, is_loopback
-from boneage.node.work.issue import wanted_forms
 
 
 class State(StrEnum):
@@ -185,9 +184,10 @@ def _address(node: Node, section: str, host: str, port: int) -> str:
 
 
 def _reports(node: Node) -> str:
-    forms = wanted_forms(node.settings)
-    warm_up(tuple(form for form in forms if form.is_dicom))
-    return f"{', '.join(forms)}, with {'the site' if node.sd_table else 'the Brush Foundation'}'s SD table"
+    forms = dict.fromkeys(form for destination in node.settings.destinations for form in destination.forms)
+    warm_up(tuple(form for form in forms if form.is_dicom), node.report_policy.options)
+    whose = "the site" if node.settings.reports.sd_table else "the Brush Foundation"
+    return f"{', '.join(forms)}, with {whose}'s SD table"
 
 
 def _engine(node: Node) -> str:

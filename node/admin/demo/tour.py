@@ -12,7 +12,6 @@ from pathlib import Path
 
 from pydicom import Dataset
 from pynetdicom import build_context
-from sqlalchemy import select
 
 from boneage.inference.radiograph import Sex
 from boneage.inference.reading import read_file
@@ -22,7 +21,8 @@ from boneage.node.admin.demo.pacs import StandInPacs
 from boneage.node.clinic.forms import Form
 from boneage.node.delivery.dimse import associate
 from boneage.node.errors import NodeError
-from boneage.node.ledger.tables import ImageRow, ObjectRow
+from boneage.node.ledger.search import latest_image
+from boneage.node.ledger.tables import ObjectRow
 from boneage.node.runtime import logs
 from boneage.node.runtime.monitoring import health
 from boneage.node.runtime.node import Node
@@ -65,7 +65,7 @@ class Tour:
         self.wait(lambda: (state := health(self.node)).waiting_jobs == state.undelivered_objects == 0)
         print(f"\n{name}")
         with self.node.ledger.reading() as session:
-            image = session.scalars(select(ImageRow).order_by(ImageRow.id.desc()).limit(1)).one()
+            image = latest_image(session)
             arrived = [row for result in image.results for row in result.objects]
         arrived = [row for row in arrived if row.sop_instance_uid in self.pacs.files]
         if not arrived:

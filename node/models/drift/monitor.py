@@ -62,13 +62,12 @@ class DriftMonitor:
 
     def _survey(self, session: Session, scanner: str, bundle: Bundle) -> Findings | None:
         # The model's own word: a reader's age on a refused image does not make the refusal any less one.
-        first = select(ResultRow.outcome).where(ResultRow.image_id == ImageRow.id).order_by(ResultRow.id).limit(1)
-        answered = select(first.scalar_subquery()).select_from(ImageRow).where(ImageRow.scanner == scanner, _LIVE)
+        answered = select(ImageRow.refusal.is_not(None)).select_from(ImageRow).where(ImageRow.scanner == scanner, _LIVE)
         answered = answered.where(ImageRow.outcome != Outcome.IGNORED).order_by(ImageRow.id.desc())
         answered = answered.where(ImageRow.received_at > now() - _RETIRED_AFTER_SECONDS)
         if not (outcomes := session.scalars(answered.limit(_LATEST_IMAGES)).all()):
             return None
-        refused = outcomes.count(Outcome.REFUSED)
+        refused = outcomes.count(True)
 
         watch = session.get(DriftRow, scanner)
         accepted_from_id = watch.accepted_from_id if watch else None
@@ -118,13 +117,14 @@ def _hands(session: Session, scanner: str, model_id: str) -> Select[int, bytes |
         select(ImageRow.id, ResultRow.features, ResultRow.sex)
         .join(ResultRow)
         .where(ImageRow.scanner == scanner, _LIVE, ResultRow.standing == Standing.CURRENT)
+        .where(ResultRow.features.is_not(None))
         .where(ResultRow.model_id.in_(select(ModelRow.id).where(ModelRow.feature_space == space)))
     )
 
 
 def _readings(session: Session, scanner: str, bundle: Bundle) -> list[tuple[Label, float]]:
     """The latest, each with the live model's error."""
-    known = labels(session, bundle.manifest.scale, ImageRow.scanner == scanner).values()
+    known = labels(session, bundle.manifest.scale, [scanner]).values()
     latest = sorted((label for label in known if label.model_id == bundle.model_id), reverse=True)[:_LATEST_READINGS]
     return [(label, label.model_months - label.months) for label in latest if label.model_months is not None]
 

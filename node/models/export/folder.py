@@ -10,16 +10,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 import cv2
-from sqlalchemy import select
 
 from boneage.inference.folders import is_vacant, whole_folder
 from boneage.inference.radiograph import Radiograph
 from boneage.inference.reading import read_radiograph
 from boneage.inference.table_writer import table_file
 from boneage.node.errors import NodeError
-from boneage.node.ledger import exports, results, scanners
-from boneage.node.ledger.labels import CHILD, labels
-from boneage.node.ledger.tables import ImageRow, ResultRow, Standing
+from boneage.node.ledger import exports, scanners
+from boneage.node.ledger.labels import labels
 from boneage.node.models import registry
 from boneage.node.models.export.hand import cut_out
 from boneage.node.runtime.actor import Actor
@@ -31,7 +29,7 @@ _COLUMNS = ("file", "sex", "bone age (months)", "patient", "site")
 
 class _Hand(NamedTuple):
     image_id: int
-    result_id: int
+    study_id: int
     spool_name: str
     scanner: str
     file: str
@@ -74,7 +72,8 @@ def export(actor: Actor, out: Path, only_scanners: Sequence[str], hold_back: flo
             # Recorded before anybody can read the folder, so that no age is trained on and still counts as held out.
             with node.ledger.writing() as session:
                 exports.record(session, [hand.image_id for hand in labelled])
-                actor.did(session, "exported for training", detail=f"{len(hands)} images, {len(labelled)} ages: {out}")
+                detail = f"{len(hands)} images, {len(labelled)} ages: {out}"
+                actor.did(session, "exported for training", detail=detail, listed=[hand.study_id for hand in hands])
     except OSError as error:
         raise NodeError(f"Cannot export to {out}: {error.strerror}") from None
     summary.images, summary.ages, summary.unreadable = len(hands), len(labelled), done.count(False)
@@ -92,18 +91,11 @@ def _choose(node: Node, only_scanners: Sequence[str], hold_back: float, summary:
     def pseudonym(kind: str, name: object) -> str:
         return hmac.new(key, f"{kind} {name}".encode(), "sha256").hexdigest()[:16]
 
-    kept = [ImageRow.spool_name.is_not(None)]
     with node.ledger.reading() as session:
-        if only_scanners:
-            kept.append(ImageRow.scanner.in_(scanners.matching(session, only_scanners)))
-        known = labels(session, scale, *kept)
-        rows = session.execute(
-            select(ImageRow.id, ResultRow.id, ImageRow.spool_name, ImageRow.scanner, ResultRow.sex, CHILD)
-            .join(ResultRow)
-            .where(*kept, ResultRow.standing == Standing.CURRENT, ResultRow.model_id.is_not(None))
-        ).all()
+        chosen = scanners.matching(session, only_scanners) if only_scanners else None
+        known, rows = labels(session, scale, chosen, kept=True), exports.kept_hands(session, chosen)
     hands, held_back = [], set()
-    for image_id, result_id, spool_name, scanner, sex, child in rows:
+    for image_id, study_id, spool_name, scanner, sex, child in rows:
         months = known[image_id].months if image_id in known else None
         if int(pseudonym("lot", child), 16) < hold_back * 16**16:
             summary.held_back_images += 1
@@ -111,14 +103,14 @@ def _choose(node: Node, only_scanners: Sequence[str], hold_back: float, summary:
         else:
             file, site = f"{pseudonym('image', spool_name)}.png", f"scanner-{pseudonym('scanner', scanner)[:6]}"
             patient = f"child-{pseudonym('child', child)}"
-            hands.append(_Hand(image_id, result_id, str(spool_name), scanner, file, sex, months, patient, site))
+            hands.append(_Hand(image_id, study_id, spool_name, scanner, file, sex, months, patient, site))
     summary.held_back_children_with_ages = len(held_back)
     return sorted(hands, key=lambda hand: hand.file)
 
 
 def _write(node: Node, hand: _Hand, folder: Path) -> bool:
     with node.ledger.reading() as session:
-        assessment = results.load(session.get_one(ResultRow, hand.result_id)).assessment
+        assessment = exports.assessment(session, hand.image_id)
     try:
         radiograph = read_radiograph(node.spool.path(hand.spool_name), policy=None)
     except FileNotFoundError:  # retention has just removed it

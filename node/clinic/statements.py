@@ -1,0 +1,95 @@
+"""Merges what senders and readers have said of a study's patient. The later word holds, but a repeat says nothing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from boneage.inference.radiograph import Sex
+from boneage.node.clinic.amendment import Amendment, Facts
+from boneage.node.clinic.changes import entered
+from boneage.node.clinic.header import IMAGE_FIELDS, SourceHeader
+from boneage.node.clinic.study import Entry, Exposure, Image
+
+_STUDY_FIELDS = tuple(name for name in SourceHeader.model_fields if name not in IMAGE_FIELDS)
+
+
+def stated(header: SourceHeader) -> tuple[object, ...]:
+    """The facts whose change replaces a report."""
+    age_months = None if header.birth_date else header.stated_age_months
+    patient = header.patient_name.rstrip("^="), header.patient_id, header.birth_date, header.sex, age_months
+    return *patient, header.taken_on, header.accession_number, header.height_cm
+
+
+@dataclass
+class Statements:
+    values: dict[str, Any] = field(default_factory=dict)
+    """The patient's and the study's fields of the header."""
+    entries: list[Entry] = field(default_factory=list)
+    """Less what a header has corrected since."""
+    newest: dict[Exposure, Image] = field(default_factory=dict)
+    """Each exposure's first copy, or the last one that corrected it."""
+
+    def header(self, image: Image) -> SourceHeader:
+        return image.header.model_copy(update=self.values)
+
+    @property
+    def amendments(self) -> list[Amendment]:
+        return [entry.amendment for entry in self.entries if entry.amendment]
+
+    @property
+    def facts(self) -> Facts:
+        return self.facts_after(self.amendments)
+
+    def facts_after(self, amendments: Sequence[Amendment]) -> Facts:
+        return Facts(Sex.parse(self.values.get("sex")), self.values.get("birth_date")).after(amendments)
+
+
+def merge(images: Sequence[Image], entries: Sequence[Entry], exposure_of: Mapping[int, Exposure]) -> Statements:
+    merged = Statements()
+    last_said: dict[tuple[str, Exposure | None], SourceHeader] = {}
+    waiting = list(entries)
+    for image in images:
+        while merged.values and waiting and waiting[0].after_image_id < image.id:
+            merged.entries.append(waiting.pop(0))
+        exposure = exposure_of[image.id]
+        news = _news(image.header, last_said.get((image.sender, exposure)), last_said.get((image.sender, None)))
+        last_said[image.sender, exposure] = last_said[image.sender, None] = image.header
+
+        newest = merged.newest.setdefault(exposure, image).header
+        if stated(newest.model_copy(update=news)) != stated(newest):
+            merged.newest[exposure] = image
+        if merged.values:
+            _overrule(merged, {name: value for name, value in news.items() if value != merged.values[name]})
+            merged.values |= news
+        else:
+            merged.values = {name: getattr(image.header, name) for name in _STUDY_FIELDS}
+    merged.entries += waiting
+    return merged
+
+
+def _news(header: SourceHeader, same_exposure: SourceHeader | None, same_study: SourceHeader | None) -> dict[str, Any]:
+    """What a sender says that it had not said before. Only its own earlier copy can be emptied."""
+    values = {name: getattr(header, name) for name in _STUDY_FIELDS}
+    if same_exposure is None:
+        values = {name: value for name, value in values.items() if value and (name, value) != ("sex", "O")}
+    before = same_exposure or same_study
+    return {name: value for name, value in values.items() if before is None or value != getattr(before, name)}
+
+
+def _overrule(merged: Statements, corrections: dict[str, Any]) -> None:
+    """A corrected header outranks what a reader entered for that very fact."""
+    overruled = [name for name in ("birth_date", "height_cm") if corrections.get(name)]
+    sex, supplied = corrections.get("sex"), any(each.sex for each in merged.amendments)
+    if sex in ("F", "M") or (sex is not None and not supplied):
+        overruled.append("sex")
+        if merged.facts.sex not in (None, sex):
+            overruled.append("bone_age_months")  # it was read in the other sex's atlas
+    merged.entries = [kept for entry in merged.entries if (kept := without(entry, *overruled))]
+
+
+def without(entry: Entry, *names: str) -> Entry | None:
+    """None where nothing is left of the entry."""
+    if entry.amendment is None or not names:
+        return entry
+    amendment = entry.amendment.model_copy(update=dict.fromkeys(names))
+    return Entry(entry.image_id, entry.after_image_id, amendment) if entered(amendment) else None

@@ -1,0 +1,239 @@
+"""Makes a study's report agree with what should stand. Every report is issued here, with the studies locked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from boneage.inference.refusal import Outcome
+from boneage.node.clinic import routing
+from boneage.node.clinic.options import ReportOptions
+from boneage.node.clinic.result import Result, Signature
+from boneage.node.clinic.standing import DISAGREEMENT_MONTHS, Decision, Draft, decide
+from boneage.node.clinic.statements import stated
+from boneage.node.clinic.study import Removal
+from boneage.node.ledger import audit, deliveries, jobs, notices, studies
+from boneage.node.ledger.tables import DUPLICATE, ImageRow, ResultRow, Review, Standing, StudyRow, StudyStatus
+
+_LONGEST_TEXT = 256
+
+
+@dataclass(frozen=True)
+class ReportPolicy:
+    """What a site has set for its reports."""
+
+    destinations: Sequence[routing.Destination]
+    quiet_seconds: float
+    options: ReportOptions
+
+    def compose(self, session: Session, study: StudyRow, draft: Draft) -> Result:
+        return Result.compose(
+            draft.header,
+            draft.finding,
+            studies.history(session, study),
+            amendments=draft.amendments,
+            options=self.options,
+            trial=study.trial,
+            other_images_months=draft.other_images_months,
+        )
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Why a study is looked at again."""
+
+    why: str
+    """For the audit trail."""
+    reader: str | None = None
+    signature: Signature | None = None
+    features: tuple[int, bytes] | None = None
+    """The ID of the image that was just assessed, and its features."""
+
+
+@dataclass(frozen=True)
+class _Standing:
+    row: ResultRow
+    result: Result
+
+
+def settle(
+    session: Session, policy: ReportPolicy, study: StudyRow, cause: Cause, decision: Decision | None = None
+) -> None:
+    """Issue a withdrawal, a replacement, both or neither. Wake the workers after the commit, who encode them."""
+    decision = decision or decide(studies.load(session, study.id))
+    jobs.assess_again(session, decision.to_assess, decision.sex or "")
+    was = standing = _standing(session, study)
+    if standing and not standing.result.withdrawn and (why := decision.gone.get(standing.row.image_id)):
+        # Even where another image takes over, since some destinations get that only once it is signed.
+        withdrawal = Result.withdrawal(standing.result.header, why, policy.options)
+        standing = _issue(session, policy, study, withdrawal, standing.row.image_id, standing, cause)
+    if (draft := decision.draft) and not (standing and draft.is_met_by(standing.result, standing.row.image_id)):
+        _file_under(study, draft)
+        result = policy.compose(session, study, draft)
+        result = result.signed(cause.signature) if cause.signature else result
+        further_image = standing is not None and _is_further_image(draft, standing)
+        standing = _issue(session, policy, study, result, draft.image.id, standing, cause, further_image)
+    study.status = StudyStatus.WAITING if decision.waiting else _status(standing)
+    if was and standing is not was:
+        replace_stale_quotes(session, policy, study)
+
+
+def sign(session: Session, policy: ReportPolicy, study: StudyRow, cause: Cause) -> None:
+    """Issue the standing report again, with a signature and the history that the reader saw."""
+    standing = _standing(session, study)
+    assert standing and cause.signature
+    result = studies.present_result(session, study, standing.row).signed(cause.signature)
+    unchanged = result.earlier == standing.result.earlier
+    _issue(session, policy, study, result, standing.row.image_id, standing, cause, unchanged=unchanged)
+
+
+def replace_stale_quotes(session: Session, policy: ReportPolicy, changed: StudyRow) -> None:
+    """Replace each report that quotes an age which is withdrawn, or no longer that child's. A corrected one stays."""
+    for study in studies.with_same_id(session, changed):
+        standing = _standing(session, study)
+        quoted = [each for each in standing.result.earlier if not each.entered_by] if standing else []
+        if not (standing and quoted):
+            continue
+        ages = select(StudyRow.study_date, ResultRow.bone_age_months).join(ResultRow, ResultRow.study_id == StudyRow.id)
+        ages = ages.join(ResultRow.image).where(ImageRow.removal.is_(None), ResultRow.standing != Standing.WITHDRAWN)
+        study_ids = [row.id for row in studies.in_history(session, study) if row.status != StudyStatus.WITHDRAWN]
+        known = {tuple(row) for row in session.execute(ages.where(StudyRow.id.in_(study_ids)))}
+        if any((each.taken_on.isoformat(), each.bone_age_months) not in known for each in quoted):
+            result = studies.present_result(session, study, standing.row).reissued()
+            cause = Cause(f"It quoted an age of study {changed.id} that no longer stands for this child.")
+            _issue(session, policy, study, result, standing.row.image_id, standing, cause)
+
+
+def _figures(result: Result) -> dict[str, Any]:
+    """The values that the audit trail compares."""
+    return {
+        "status": "withdrawn" if result.withdrawn else result.outcome.value,
+        "bone_age_months": result.bone_age_months,
+        "sd_score": result.sd_score,
+        "patient_name": result.header.patient_name,
+        "sex": result.sex and result.sex.value,
+        "birth_date": result.birth_date and result.birth_date.isoformat(),
+        "study_date": result.header.taken_on and result.header.taken_on.isoformat(),
+        "accession_number": result.header.accession_number,
+        "height_cm": result.height_cm,
+        "adult_height_cm": result.adult_height_cm,
+        "signed_by": result.signature and result.signature.reader,
+    }
+
+
+def _standing(session: Session, study: StudyRow) -> _Standing | None:
+    row = studies.report(session, study.id)
+    return _Standing(row, studies.result_of(row)) if row and row.standing is not Standing.WITHDRAWN else None
+
+
+def _status(standing: _Standing | None) -> StudyStatus:
+    if standing is None or standing.result.withdrawn:
+        return StudyStatus.WITHDRAWN
+    return StudyStatus(standing.result.outcome.value)
+
+
+def _is_further_image(draft: Draft, standing: _Standing) -> bool:
+    """As against a correction, which leaves at once."""
+    old = standing.result
+    corrected = (stated(old.header), old.amendments) != (stated(draft.header), draft.amendments)
+    return not old.withdrawn and not (corrected and standing.row.image_id in draft.copy_ids)
+
+
+def _file_under(study: StudyRow, draft: Draft) -> None:
+    header, facts = draft.header, draft.facts
+    study.patient_name = header.patient_name[:_LONGEST_TEXT]
+    study.accession_number = header.accession_number[:_LONGEST_TEXT]
+    study.birth_date = facts.birth_date.isoformat() if facts.birth_date else ""
+    study.sex = facts.sex or header.sex
+    study.study_date = header.taken_on.isoformat() if header.taken_on else ""
+    study.search_text = studies.searchable(study.patient_name, study.patient_id, study.accession_number)
+
+
+def _issue(
+    session: Session,
+    policy: ReportPolicy,
+    study: StudyRow,
+    result: Result,
+    image_id: int,
+    previous: _Standing | None,
+    cause: Cause,
+    further_image: bool = False,
+    unchanged: bool = False,
+) -> _Standing:
+    image = session.get_one(ImageRow, image_id)
+    sent = deliveries.sent(session, study.id) if previous else {}
+    result = result.replacing(routing.predecessors(policy.destinations, sent))
+    same_figures_as = previous.result.uid if previous and unchanged else None
+    # A report in a study that the archive has emptied would bring that study back.
+    to_archives = not (result.withdrawn and image.removal is Removal.MISFILED)
+    destinations = policy.destinations if image.send_reports else ()
+    routes = list(routing.routes(result, destinations, sent, same_figures_as, to_archives))
+    if previous:
+        previous.row.standing = Standing.WITHDRAWN if result.withdrawn else Standing.REPLACED
+        deliveries.cancel_for(session, study.id, result.withdrawn, {route.destination for route in routes})
+        audit.record_change(session, study.id, cause.why, _figures(previous.result), _figures(result))
+        session.flush()
+
+    row = ResultRow(
+        study_id=study.id,
+        image_id=image_id,
+        standing=Standing.TRIAL if study.trial else Standing.CURRENT,
+        replaces_id=previous.row.id if previous else None,
+        author=cause.reader,
+        outcome=result.outcome,
+        bone_age_months=result.bone_age_months,
+        model_id=result.assessment.model_id if result.assessment else None,
+        birth_date=result.birth_date.isoformat() if result.birth_date else "",
+        sex=result.sex or "",
+        document=result.model_dump(mode="json"),
+        features=_features(session, image_id, cause) if result.assessment else None,
+    )
+    session.add(row)
+    session.flush()
+    if routes:
+        jobs.reopen(image)
+        age_has_left = any(each.report.bone_age_months is not None for objects in sent.values() for each in objects)
+        refusal = result.outcome is not Outcome.ASSESSED and not result.withdrawn
+        waits = cause.reader is None and (refusal or (further_image and age_has_left))
+        deliveries.owe(session, row.id, routes, image.priority, policy.quiet_seconds if waits else None)
+    if not result.withdrawn:
+        _take_image(study, image, result)
+    _note_review(session, study, image_id, result, previous, cause)
+    return _Standing(row, result)
+
+
+def _features(session: Session, image_id: int, cause: Cause) -> bytes | None:
+    if cause.features and cause.features[0] == image_id:
+        return cause.features[1] or None
+    earlier = select(ResultRow.features).where(ResultRow.image_id == image_id, ResultRow.features.is_not(None))
+    return session.scalar(earlier.order_by(ResultRow.id.desc()).limit(1))
+
+
+def _take_image(study: StudyRow, image: ImageRow, result: Result) -> None:
+    study.scanner = image.scanner
+    if not study.trial:
+        study.description = image.description
+    if image.reason == DUPLICATE:  # the copy that it repeated is gone
+        jobs.set_outcome(image, result.finding)
+
+
+def _note_review(
+    session: Session, study: StudyRow, image_id: int, result: Result, previous: _Standing | None, cause: Cause
+) -> None:
+    old = previous.result if previous else None
+    same_age = old and (old.assessment, old.bone_age_months) == (result.assessment, result.bone_age_months)
+    if result.read_by:
+        study.review = Review.CORRECTED
+    elif not same_age:
+        study.review = None
+    signer = study.signed_by or study.asked_of
+    study.signed_by = result.signature.reader if result.signature else None
+    study.asked_of = None if result.signature or result.bone_age_months is None else signer
+    if old and old.signature and not result.signature and cause.reader is None:
+        what = "withdrawn" if result.withdrawn else "replaced, and awaits a new signature"
+        notices.add(session, image_id, f"The report that {signer} signed for study {study.id} is {what}. {cause.why}")
+    if result.other_images_months and not (old and old.other_images_months):
+        message = f"The images of study {study.id} differ by over {DISAGREEMENT_MONTHS} months of bone age."
+        notices.add(session, image_id, f"{message} Check that they are all of patient {study.patient_id}.")
