@@ -8,7 +8,7 @@ from boneage.inference.cascade import Estimate
 from boneage.inference.manifest import Manifest
 from boneage.inference.radiograph import Sex
 from boneage.inference.refusal import Outcome, Reason, Refusal
-from boneage.inference.regional import RegionEstimates, discordance, telling
+from boneage.inference.regional import RegionEstimates, discordance, region_ages
 from boneage.inference.regions import Outline, Region, Regions
 
 WIDEST_INTERVAL_MONTHS = 60
@@ -81,7 +81,7 @@ def conclude(
     )
     if infant or not calibration.regional:
         return assessment
-    ages = list(telling(parts, sex, calibration.regional.lines[sex], limits))
+    ages = list(region_ages(parts, months, sex, calibration.regional.lines[sex], limits))
     gap, older, younger = discordance(parts, ages)
     return replace(
         assessment,

@@ -41,12 +41,19 @@ def estimate_regions(engine: "Engine", hands: Sequence[Hand], sexes: Sequence[Se
     return [dict(zip(Region, map(RegionEstimate._make, hand), strict=True)) for hand in values.tolist()]
 
 
-def telling(estimates: RegionEstimates, sex: Sex, line: Line, limits: Limits) -> Iterator[tuple[Region, float, bool]]:
-    """Each region that is old enough to tell an age: its months, and whether they are only a lower bound."""
+def region_ages(
+    estimates: RegionEstimates, hand_months: float, sex: Sex, line: Line, limits: Limits
+) -> Iterator[tuple[Region, float, bool]]:
+    """Each region that can tell an age: its months, and whether they are only a lower bound.
+
+    An infant's regions have no epiphyses to read. In a hand past a region's end, a lower reading is mostly noise.
+    """
     for region, estimate in estimates.items():
         months, end_months = line(estimate.months), limits.end_months(sex, region)
-        if months >= limits.youngest_months:
-            yield region, min(months, end_months), months >= end_months
+        if months >= end_months:
+            yield region, end_months, True
+        elif limits.youngest_months <= min(months, hand_months) and hand_months < end_months:
+            yield region, months, False
 
 
 def discordance(estimates: RegionEstimates, ages: Sequence[tuple[Region, float, bool]]) -> tuple[float, Region, Region]:

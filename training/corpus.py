@@ -72,17 +72,17 @@ def prepare(sources: Sources, recipe: Recipe, work: Path, base: Bundle | None = 
         console.print(f"{len(marked)} of the {len(training)} training images have a full set of region labels.")
         naive, trained = train_detector(marked, other_hands, not_hands, recipe, work)
         detector = torch_detector(trained, recipe.detector.side_px, recipe.limits.region_score)
-        credulous = torch_detector(naive, recipe.detector.side_px, _GLIMPSE_SCORE)
+        permissive = torch_detector(naive, recipe.detector.side_px, _GLIMPSE_SCORE)
         identity = fingerprint([float(weight.detach().flatten()[0]) for weight in trained.parameters()])
     else:
         base = base or Bundle.open()
         engine = open_engine(base.folder / DETECTOR_GRAPH)
         detector = Detector(engine, base.manifest.detector_px, recipe.limits.region_score)
-        credulous = Detector(engine, base.manifest.detector_px, _GLIMPSE_SCORE)
+        permissive = Detector(engine, base.manifest.detector_px, _GLIMPSE_SCORE)
         identity = base.manifest.files[DETECTOR_GRAPH]
 
     find = partial(_frames, identity=(identity, recipe.limits.region_score), settings=recipe.preprocessing, work=work)
-    frames = find(detector, [*stored.values(), *other_hands]) | find(credulous, not_hands)
+    frames = find(detector, [*stored.values(), *other_hands]) | find(permissive, not_hands)
     if missed := [file.name for file, array in stored.items() if array not in frames]:
         console.print(
             f"{len(missed)} images are left out, with no whole hand or hands of two sizes: {', '.join(missed[:20])}"

@@ -26,7 +26,7 @@ from boneage.training.readers import AS_THEY_ARE, Lines, before_the_line, reader
 from boneage.training.recipe import Recipe
 from boneage.training.regional.calibration import calibrate_regional
 from boneage.training.regional.network import Regional
-from boneage.training.regional.train import Lessons, train_regional
+from boneage.training.regional.train import RegionalData, train_regional
 
 _SOURCE_FEATURES = 2000
 _OTHER_HANDS_REPEATS = 4
@@ -142,9 +142,10 @@ def _with_regions(
         _before(lines, corpus.training)
         + [replace(hand, months=teacher_months[hand.pixels]) for hand in others] * _OTHER_HANDS_REPEATS
     )
-    lessons = Lessons(hands, teacher_months, _before(lines, corpus.held_out[:_MOST_SHOWN]))
-    for network in (train_regional(start, lessons, recipe, work, bool(fallbacks)), *fallbacks):
-        regional = calibrate_regional(network, lines, corpus.held_out, recipe, inherited)
+    data = RegionalData(hands, teacher_months, _before(lines, corpus.held_out[:_MOST_SHOWN]))
+    whole_months = HeldOut.of(corpus.held_out, model.answers, model.calibration.lines).months.tolist()
+    for network in (train_regional(start, data, recipe, work, bool(fallbacks)), *fallbacks):
+        regional = calibrate_regional(network, lines, corpus.held_out, whole_months, recipe, inherited)
         if regional.is_usable(model.metrics["calibration_mae_months"]):
             return model._replace(
                 regional=network,

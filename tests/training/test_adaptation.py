@@ -10,7 +10,7 @@ from boneage.inference.bundle import Bundle
 from boneage.training.adaptation import arl
 from boneage.training.adaptation.adapt import choose, possible_methods
 from boneage.training.adaptation.adjustment import Adjustment, Basis
-from boneage.training.adaptation.choice import Trial, cross_validate
+from boneage.training.adaptation.choice import CrossValidation, cross_validate
 from boneage.training.adaptation.hands import Hands
 from boneage.training.adaptation.methods import METHODS, PARENT, Adapter, Alignment, Correction, Method, one_thread
 from boneage.training.adaptation.model import Model
@@ -142,8 +142,8 @@ def test_no_child_is_scored_by_a_fit_that_saw_its_label(parent, source, site):
     repeated = site[np.repeat(np.arange(10), 3)]
     labelled = replace(repeated, months=parent.months(repeated))
     labelled.months[:3] += 20
-    trial = cross_validate(Adapter(parent, source, site), labelled, [OFFSET])
-    assert trial.errors[OFFSET][:3] == pytest.approx(trial.errors[PARENT][:3], abs=0.3)
+    validation = cross_validate(Adapter(parent, source, site), labelled, [OFFSET])
+    assert validation.errors[OFFSET][:3] == pytest.approx(validation.errors[PARENT][:3], abs=0.3)
 
 
 def test_picking_the_luckiest_of_equal_methods_is_no_evidence(site):
@@ -151,9 +151,9 @@ def test_picking_the_luckiest_of_equal_methods_is_no_evidence(site):
     picked, claimed = [], []
     for _ in range(30):
         errors = {method: random.normal(0, 12 if method == PARENT else 6, 40) for method in METHODS}
-        trial = Trial(site[:40], np.arange(40) % 5, errors, {})
-        picked.append(np.abs(errors[trial.best()]).mean())
-        claimed.append(np.abs(trial.errors_of_choosing()).mean())
+        validation = CrossValidation(site[:40], np.arange(40) % 5, errors, {})
+        picked.append(np.abs(errors[validation.best()]).mean())
+        claimed.append(np.abs(validation.errors_of_choosing()).mean())
     truth = 6 * np.sqrt(2 / np.pi)
     assert np.mean(picked) < truth - 0.4
     assert np.mean(claimed) == pytest.approx(truth, abs=0.3)

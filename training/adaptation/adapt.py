@@ -93,14 +93,14 @@ def choose(adapter: Adapter, labelled: Hands, methods: Sequence[Method], forced:
     if labelled.children < FEWEST_CHILDREN:
         method = forced or (_ARL if _ARL in methods and len(adapter.local) >= _FEWEST_FOR_UNCHECKED_ARL else PARENT)
         return Adapted(method, adapter.fit(method).with_regions_following(adapter.parent, adapter.local), None)
-    trial = cross_validate(adapter, labelled, [forced] if forced else methods)
-    method = forced or trial.best()
+    validation = cross_validate(adapter, labelled, [forced] if forced else methods)
+    method = forced or validation.best()
     model = adapter.fit(method, labelled).with_regions_following(adapter.parent, adapter.local)
-    factor = interval_factor(trial.errors[method], trial.spreads[method])
+    factor = interval_factor(validation.errors[method], validation.spreads[method])
     if labelled.children < FEWEST_TO_NARROW:
         factor = max(factor, adapter.factor_for_parents_width(model))
-    errors = trial.errors[method] if forced or method == PARENT else trial.errors_of_choosing()
-    return Adapted(method, model.with_interval_factor(factor), record.held_out_evidence(trial, errors))
+    errors = validation.errors[method] if forced or method == PARENT else validation.errors_of_choosing()
+    return Adapted(method, model.with_interval_factor(factor), record.held_out_evidence(validation, errors))
 
 
 def possible_methods(model: Model, local: Hands, aligned: bool = False) -> list[Method]:

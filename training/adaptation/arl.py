@@ -1,4 +1,4 @@
-"""Adversarial regression learning: Zhang and Davison, IPMI 2021, with the repairs that docs/adapting.md explains.
+"""Adversarial regression learning: Zhang and Davison, IPMI 2021, with the repairs that docs/experiments.md explains.
 
 The shared layers F are the head's wide layer, and the age regressor is the rest of the head.
 """

@@ -23,7 +23,7 @@ Values = NDArray[np.float64]
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class CrossValidation:
     """Each method's answers for each labelled hand, from a fit that never saw that child's label."""
 
     hands: Hands
@@ -56,7 +56,7 @@ class Trial:
         return next(method for method in better if not _beats(losses[leader], losses[method], _SURE_OVER_SIMPLER))
 
 
-def cross_validate(adapter: Adapter, labelled: Hands, methods: Sequence[Method]) -> Trial:
+def cross_validate(adapter: Adapter, labelled: Hands, methods: Sequence[Method]) -> CrossValidation:
     folds = folds_by_patient(labelled.patients.tolist(), FOLDS, adapter.seed)
     errors, spreads = ({method: np.empty(len(labelled)) for method in (PARENT, *methods)} for _ in range(2))
     for fold in np.unique(folds):
@@ -66,7 +66,7 @@ def cross_validate(adapter: Adapter, labelled: Hands, methods: Sequence[Method])
             model = adapter.fit(method, rest)
             errors[method][own] = model.errors_months(held_out).numpy()
             spreads[method][own] = model.spread(held_out).numpy()
-    return Trial(labelled, folds, errors, spreads)
+    return CrossValidation(labelled, folds, errors, spreads)
 
 
 def _beats(losses: Values, others: Values, confidence: float) -> bool:

@@ -5,27 +5,31 @@ from typing import Any
 
 import numpy as np
 
-from boneage.training.adaptation.choice import FEWEST_CHILDREN, Trial, Values
+from boneage.training.adaptation.choice import FEWEST_CHILDREN, CrossValidation, Values
 from boneage.training.adaptation.methods import PARENT
 from boneage.training.evaluation.statistics import mean_interval
 from boneage.training.evaluation.summary import figure
 
 
-def held_out_evidence(trial: Trial, errors: Values) -> dict[str, Any]:
+def held_out_evidence(validation: CrossValidation, errors: Values) -> dict[str, Any]:
     """The parent against the new model, whose `errors` come from fits that did not see the child's label."""
-    parent_errors = trial.errors[PARENT]
+    parent_errors = validation.errors[PARENT]
     gains = np.abs(parent_errors) - np.abs(errors)
-    boys = trial.hands.male[:, 0].numpy() > 0.5
+    boys = validation.hands.male[:, 0].numpy() > 0.5
     return {
         **_both(parent_errors, errors),
-        "children": trial.hands.children,
-        "label_years": [round(float(months) / 12) for months in np.percentile(trial.hands.months.numpy(), (5, 95))],
+        "children": validation.hands.children,
+        "label_years": [
+            round(float(months) / 12) for months in np.percentile(validation.hands.months.numpy(), (5, 95))
+        ],
         "gain_months": _rounded(gains.mean()),
-        "gain_interval_months": mean_interval(gains, trial.hands.patients.tolist()),
+        "gain_interval_months": mean_interval(gains, validation.hands.patients.tolist()),
         "by_sex": {
             sex: _both(parent_errors[own], errors[own]) for sex, own in (("F", ~boys), ("M", boys)) if own.any()
         },
-        "mae_months_by_method": {str(method): _rounded(np.abs(own).mean()) for method, own in trial.errors.items()},
+        "mae_months_by_method": {
+            str(method): _rounded(np.abs(own).mean()) for method, own in validation.errors.items()
+        },
     }
 
 

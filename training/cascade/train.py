@@ -35,8 +35,10 @@ def train_cascade(
         samples = CascadeSamples(hands, not_hands, recipe.preprocessing, recipe.teacher)
         teacher = _train("teacher", samples, recipe.seed, work, None, held_out)
     samples = CascadeSamples(hands, not_hands, recipe.preprocessing, recipe.cascade)
-    lessons = (recipe.teacher, recipe.teacher_weight) if teacher else ()
-    return _train("cascade", samples, recipe.seed + 1, work, parent, held_out, teacher, recipe.teacher_weight, lessons)
+    distillation = (recipe.teacher, recipe.teacher_weight) if teacher else ()
+    return _train(
+        "cascade", samples, recipe.seed + 1, work, parent, held_out, teacher, recipe.teacher_weight, distillation
+    )
 
 
 def _train(
@@ -48,12 +50,12 @@ def _train(
     held_out: Sequence[Located],
     teacher: Cascade | None = None,
     teacher_weight: float = 0.0,
-    lessons: tuple[object, ...] = (),
+    distillation: tuple[object, ...] = (),
 ) -> Cascade:
     recipe = samples.recipe
     parent = (parent or Bundle.open()) if recipe.start == "shipped" else None
     images = [(image.pixels.name, image.sex, image.months) for image in (*samples.hands, *samples.not_hands)]
-    key = fingerprint(images, samples.preprocessing, recipe, seed, lessons, parent and parent.model_id)
+    key = fingerprint(images, samples.preprocessing, recipe, seed, distillation, parent and parent.model_id)
     weights = work / f"{role}-{key}.safetensors"
     torch.manual_seed(seed)
     network = _untrained(recipe, samples.preprocessing, parent, download=not weights.exists())

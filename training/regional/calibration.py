@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from boneage.inference.manifest import RegionalCalibration
-from boneage.inference.regional import discordance, telling
+from boneage.inference.regional import discordance, region_ages
 from boneage.inference.regions import Region
 from boneage.training.calibration import upper_quantile
 from boneage.training.located import Located, mean_error_months
@@ -34,15 +34,23 @@ class CalibratedRegional(NamedTuple):
 
 
 def calibrate_regional(
-    network: Regional, lines: Lines, hands: Sequence[Located], recipe: Recipe, inherited: RegionalCalibration | None
+    network: Regional,
+    lines: Lines,
+    hands: Sequence[Located],
+    whole_months: Sequence[float],
+    recipe: Recipe,
+    inherited: RegionalCalibration | None,
 ) -> CalibratedRegional:
     """Discordance keeps its `inherited` meaning, which rests on more hands than a site holds out."""
     limits, gaps, months, hidden = recipe.limits, [], [], 0
-    for hand, parts in zip(
-        hands, region_estimates(network, hands, recipe.preprocessing, "Calibrating the regions"), strict=True
+    for hand, months_of_whole, parts in zip(
+        hands,
+        whole_months,
+        region_estimates(network, hands, recipe.preprocessing, "Calibrating the regions"),
+        strict=True,
     ):
         assert hand.sex
-        gaps.append(discordance(parts, list(telling(parts, hand.sex, lines[hand.sex], limits)))[0])
+        gaps.append(discordance(parts, list(region_ages(parts, months_of_whole, hand.sex, lines[hand.sex], limits)))[0])
         months.append({region: lines[hand.sex](part.months) for region, part in parts.items()})
         hidden += any(part.visible < limits.visible_score for part in parts.values())
     spreads = inherited.discordant_spreads if inherited else upper_quantile(gaps, _CONCORDANT_SHARE)

@@ -21,7 +21,7 @@ from boneage.training.workspace import fingerprint
 _PER_REGION = ("months", "target", "aged", "whole", "judged")
 
 
-class Lessons(NamedTuple):
+class RegionalData(NamedTuple):
     hands: Sequence[Located]
     teacher_months: Mapping[Path, float]
     """The cascade's age for each whole hand, by its pixels' file."""
@@ -29,19 +29,19 @@ class Lessons(NamedTuple):
     """They only show the progress."""
 
 
-def train_regional(start: Regional, lessons: Lessons, recipe: Recipe, work: Path, trained: bool) -> Regional:
+def train_regional(start: Regional, data: RegionalData, recipe: Recipe, work: Path, trained: bool) -> Regional:
     """`start` is a copy of the cascade or, if `trained`, the parent's regional network."""
-    hands = with_infants_repeated(lessons.hands)
+    hands = with_infants_repeated(data.hands)
     weight = recipe.regional.teacher_weight
-    targets = [(1 - weight) * (hand.months or 0) + weight * lessons.teacher_months[hand.pixels] for hand in hands]
+    targets = [(1 - weight) * (hand.months or 0) + weight * data.teacher_months[hand.pixels] for hand in hands]
     samples = RegionalSamples(hands, targets, recipe.preprocessing, recipe.regional)
     images = [(hand.pixels.name, hand.sex, hand.months) for hand in hands]
     first = [float(weight.detach().flatten()[0]) for weight in start.parameters()]
     key = fingerprint(images, first, recipe.preprocessing, recipe.regional, recipe.seed)
 
     def held_out_error(network: Regional) -> float:
-        answers = region_estimates(network, lessons.held_out, recipe.preprocessing)
-        return mean_error_months([[part.months for part in parts.values()] for parts in answers], lessons.held_out)
+        answers = region_estimates(network, data.held_out, recipe.preprocessing)
+        return mean_error_months([[part.months for part in parts.values()] for parts in answers], data.held_out)
 
     weights, schedule = work / f"regional-{key}.safetensors", recipe.regional.schedule_for(trained)
     stage = Stage("Training the regional network", weights, schedule, recipe.seed + 2, True, held_out_error)
