@@ -61,8 +61,8 @@ def predict_adult_height(
         reason = f"a height of {height_cm:g} cm is not plausible at this bone age"
         return Omission(FIGURE, reason, "adult_height_implausible")
     # The paper's children had bone ages near their own, so a late child has the error of a younger one.
-    errors = (published_column("bayley_pinneau_error_sd.csv", sex, column) for column in ("age_months", "sd_inches"))
-    error_cm = 2 * CM_PER_INCH * float(np.interp(bone_age_months, *errors))
+    rows, sds = (published_column("bayley_pinneau_error_sd.csv", sex, name) for name in ("age_months", "sd_inches"))
+    error_cm = 2 * CM_PER_INCH * float(np.interp(bone_age_months, rows, sds))
     # Where the tables meet the prediction turns back, so its extremes may lie inside the interval.
     low, high = interval_months or (bone_age_months, bone_age_months)
     turns = (age_months + sign * months for sign in (1, -1) for months in _BLEND_MONTHS)

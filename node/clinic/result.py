@@ -321,7 +321,7 @@ class Result(BaseModel):
             return result._with(maturity=Omission(figures, "there is no chronological age", "no_age"))
         below_range = bool(self.estimate and self.estimate.below_validated_range)
         bone_age = BoneAge(months, self.interval_months, result.skeleton_mature, self.at_or_below, below_range)
-        scale_end = getattr(self.assessment, "scale_end_months", None) or SCALE_END_MONTHS[sex]
+        scale_end = (self.assessment.scale_end_months if self.assessment else None) or SCALE_END_MONTHS[sex]
         maturity, no_score = judge_maturity(sd_table.curves[sex], age, bone_age, scale_end)
         if maturity and not with_verdict:
             maturity = replace(maturity, verdict=None)

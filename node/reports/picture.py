@@ -87,7 +87,7 @@ def _draw_figures(canvas: Canvas, result: Result, panel: Box) -> int:
     for index, (label, value) in enumerate(figures):
         x, y = panel.left + pitch * (index % 3), 152 + 46 * (index // 3)
         canvas.text(label, x, y, 13, DARK.muted)
-        _draw_fitted(canvas, value, x, y + 20, pitch - 12, 17, DARK.text)
+        _draw_fitted(canvas, value, x, y + 20, pitch - 18, 17, DARK.text)
     bottom = 140 + 46 * -(-len(figures) // 3)
     for y in (130, bottom):
         canvas.block(panel.left, y, panel.right, y + 1, DARK.grid)

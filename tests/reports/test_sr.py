@@ -27,9 +27,9 @@ TESTS = Path(__file__).parents[1]
 def test_it_gives_every_figure_under_its_code():
     report = written(VARIED["full"], Form.SR)
     assert number(report, "85151-9") == (131.4, "mo")
-    (bone_age,), (adult_height,) = named(report, "85151-9"), named(report, "ADULT-HEIGHT")
-    assert number(bone_age, "371885007") == number(bone_age, "371886008") == (11.0, "mo")
-    assert (number(adult_height, "371885007"), number(adult_height, "371886008")) == ((8.3, "cm"), (6.7, "cm"))
+    assert number(report, "371885007") == number(report, "371886008") == (11.0, "mo")
+    assert (number(report, "ADULT-HEIGHT-LO"), number(report, "ADULT-HEIGHT-HI")) == ((171, "cm"), (186, "cm"))
+    assert number(report, "371884006") == (8.3, "cm")
     assert (number(report, "HEIGHT-SDS"), number(report, "121415")) == ((0.07, "1"), (52.7, "%"))
     assert number(report, "TARGET-HEIGHT") == (179, "cm")
     assert number(report, "STANDARD") == number(report, "121033") == (132, "mo")

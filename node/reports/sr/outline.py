@@ -125,8 +125,9 @@ def _about_bone_age(result: Result) -> Iterator[Item]:
     yield Item(MODIFIER, codes.METHOD, codes.METHODS[result.scale])
     if not (estimate := result.estimate):
         return
-    down, up = _distances(estimate.bone_age_months, estimate.interval_months, codes.MONTH)
-    yield down
+    months, (low, high) = estimate.bone_age_months, estimate.interval_months
+    yield Item(PROPERTY, codes.DOWN_TO_LOWER_BOUND, Number(round(months - low, 1), codes.MONTH))
+    up = Item(PROPERTY, codes.UP_TO_UPPER_BOUND, Number(round(high - months, 1), codes.MONTH))
     yield from _bound(result, "age") or [up]
     yield Item(MODIFIER, codes.ALGORITHM_NAME, MANUFACTURER)
     yield Item(MODIFIER, codes.ALGORITHM_VERSION, estimate.model_id)
@@ -135,10 +136,12 @@ def _about_bone_age(result: Result) -> Iterator[Item]:
 def _heights(result: Result) -> Iterator[Item]:
     if adult := result.adult_height:
         about = [Item(MODIFIER, codes.METHOD, codes.BAYLEY_PINNEAU)]
-        if adult.range_cm:
-            about += _distances(adult.cm, adult.range_cm, codes.CM)
-        elif adult.error_cm is not None:
-            about.append(Item(PROPERTY, codes.UNCERTAINTY, Number(adult.error_cm, codes.CM)))
+        # The range is lopsided. A reader of the symmetric code gets its longer side.
+        error_cm = max(round(abs(end - adult.cm), 1) for end in adult.range_cm) if adult.range_cm else adult.error_cm
+        if error_cm is not None:
+            about.append(Item(PROPERTY, codes.UNCERTAINTY, Number(error_cm, codes.CM)))
+        ends = zip((codes.ADULT_HEIGHT_LOW, codes.ADULT_HEIGHT_HIGH), adult.range_cm or (), strict=False)
+        about += [Item(PROPERTY, name, Number(cm, codes.CM)) for name, cm in ends]
         yield Item(CONTAINS, codes.ADULT_HEIGHT, Number(adult.cm, codes.CM), about)
     if result.height_cm:
         yield Item(CONTAINS, codes.HEIGHT, Number(result.height_cm, codes.CM), _about_height(result))
@@ -175,13 +178,6 @@ def _site(code: codes.Code) -> Item:
 
 def _months(name: codes.Code, months: float, children: Iterable[Item] = ()) -> Item:
     return Item(CONTAINS, name, Number(months, codes.MONTH), children)
-
-
-def _distances(value: float, ends: tuple[float, float], unit: codes.Code) -> tuple[Item, Item]:
-    return (
-        Item(PROPERTY, codes.DOWN_TO_LOWER_BOUND, Number(round(value - ends[0], 1), unit)),
-        Item(PROPERTY, codes.UP_TO_UPPER_BOUND, Number(round(ends[1] - value, 1), unit)),
-    )
 
 
 def _bound(result: Result, what: str) -> list[Item]:

@@ -57,7 +57,7 @@ def at_least_or_most(result: Result) -> str:
     return "at least " if result.mature else "at most " if result.at_or_below else ""
 
 
-def sd_score(result: Result, _: object = None) -> str:
+def sd_score(result: Result) -> str:
     return f"{at_least_or_most(result)}{result.sd_score:+z.2f}"
 
 
