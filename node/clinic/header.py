@@ -116,6 +116,15 @@ class SourceHeader(BaseModel):
         return self.issuer or self.issuers.get("IssuerOfPatientIDQualifiersSequence", {}).get("UniversalEntityID", "")
 
     @property
+    def verbatim_in_force(self) -> Verbatim | None:
+        """`verbatim`, unless later images of the study have corrected every value that needed it."""
+        identifying = (self.patient_name, self.patient_id, self.issuer, self.accession_number, self.study_id)
+        qualifiers = (text for item in self.issuers.values() for text in item.values())
+        return (
+            self.verbatim if self.verbatim and self.verbatim.hex_by_text.keys() & {*identifying, *qualifiers} else None
+        )
+
+    @property
     def capture(self) -> bool:
         """A picture of an image, and not the modality's own."""
         return self.sop_class_uid.startswith(_SECONDARY_CAPTURE)

@@ -12,7 +12,7 @@ from boneage.inference.assessment import Assessment, RegionAge, Scale
 from boneage.inference.growth.adult_height import AdultHeight
 from boneage.inference.growth.maturity import SCALE_END_MONTHS, BoneAge, Maturity, Verdict, judge_maturity
 from boneage.inference.growth.omission import Omission
-from boneage.inference.growth.sd_table import SdCurve, SdTable
+from boneage.inference.growth.sd_table import SdCurve
 from boneage.inference.growth.standards import Standard, nearest_standard, standards
 from boneage.inference.growth.stature import Height, target_height
 from boneage.inference.radiograph import Sex
@@ -100,9 +100,8 @@ class Result(BaseModel):
         header: SourceHeader,
         finding: Assessment | Refusal,
         earlier: Iterable["Result"] = (),
-        replaces: "Result | None" = None,
+        *,
         amendments: Iterable[Amendment] = (),
-        sd_table: SdTable | None = None,
         options: ReportOptions | None = None,
         trial: bool = False,
         other_images_months: Iterable[float] = (),
@@ -117,7 +116,6 @@ class Result(BaseModel):
             assessment=assessment,
             refusal=finding if isinstance(finding, Refusal) else None,
             amendments=amendments,
-            replaces=replaces._as_predecessor() if replaces and replaces._filed_with(header) else None,
             trial=trial,
             other_images_months=tuple(map(_tenth, other_images_months)),
             template=options.template,
@@ -134,24 +132,7 @@ class Result(BaseModel):
         result = result._with(age_months=chronological_age(header, facts.birth_date), **parents)
         if result.sex and result.age_months is not None:
             result = result._with(height=heights.usable_height(result, others))
-        return result._compared(sd_table or options.sd_table, options.verdict).with_history(others)
-
-    def amended(
-        self,
-        amendment: Amendment,
-        finding: Assessment | Refusal | None = None,
-        earlier: Iterable["Result"] = (),
-        sd_table: SdTable | None = None,
-    ) -> Self:
-        """The result that replaces this one. A new sex needs a new `finding`, or the reader's own age."""
-        if amendment.birth_date and self.header.taken_on and amendment.birth_date > self.header.taken_on:
-            raise AmendmentError("The birth date is after the study date.")
-        amendments = (*self.amendments, amendment)
-        replacement = self.compose(self.header, finding or self.finding, earlier, self, amendments, sd_table)
-        for_want_of_sex = self.refusal and self.refusal.reason in (Reason.UNKNOWN_SEX, Reason.CONTRADICTED_SEX)
-        if amendment.sex and for_want_of_sex and finding is None and replacement.bone_age_months is None:
-            raise _needs_the_image()
-        return replacement
+        return result._compared(options).with_history(others)
 
     @classmethod
     def withdrawal(cls, header: SourceHeader, why: str, options: ReportOptions | None = None) -> Self:
@@ -287,10 +268,6 @@ class Result(BaseModel):
     def patient(self) -> Patient:
         return Patient(self.header.patient_id, self.header.authority, self.birth_date, self.sex)
 
-    def _filed_with(self, header: SourceHeader) -> bool:
-        ours, theirs = ((each.authority, each.patient_id, each.study_uid) for each in (self.header, header))
-        return ours == theirs
-
     def _as_predecessor(self) -> Predecessor:
         return Predecessor(
             uid=self.uid,
@@ -306,7 +283,7 @@ class Result(BaseModel):
         given = {name: figure for name, figure in figures.items() if not isinstance(figure, Omission)}
         return self.model_copy(update=given | {"omissions": self.omissions + omissions})
 
-    def _compared(self, sd_table: SdTable, with_verdict: bool) -> Self:
+    def _compared(self, options: ReportOptions) -> Self:
         """With the figures that rest on the Greulich-Pyle atlas."""
         months, age, sex = self.bone_age_months, self.age_months, self.sex
         assert months is not None
@@ -322,10 +299,11 @@ class Result(BaseModel):
         below_range = bool(self.estimate and self.estimate.below_validated_range)
         bone_age = BoneAge(months, self.interval_months, result.skeleton_mature, self.at_or_below, below_range)
         scale_end = (self.assessment.scale_end_months if self.assessment else None) or SCALE_END_MONTHS[sex]
-        maturity, no_score = judge_maturity(sd_table.curves[sex], age, bone_age, scale_end)
-        if maturity and not with_verdict:
+        curve = options.sd_table.curves[sex]
+        maturity, no_score = judge_maturity(curve, age, bone_age, scale_end)
+        if maturity and not options.verdict:
             maturity = replace(maturity, verdict=None)
-        result = result._with(maturity=no_score)._with(sd_curve=sd_table.curves[sex], maturity=maturity)
+        result = result._with(maturity=no_score)._with(sd_curve=curve, maturity=maturity)
         return result._with(adult_height=heights.prediction(result))
 
 
@@ -336,15 +314,11 @@ def _bone_age(assessment: Assessment | None, facts: Facts) -> dict[str, Any]:
     if assessment is None:
         return {}
     if assessment.sex != facts.sex:
-        raise _needs_the_image()
+        raise AmendmentError(
+            "The bone age depends on the sex, and the image is not at hand to assess again. "
+            "Enter your own bone age with the sex, or send the image again."
+        )
     return {"bone_age_months": assessment.bone_age_months, "scale": assessment.scale}
-
-
-def _needs_the_image() -> AmendmentError:
-    return AmendmentError(
-        "The bone age depends on the sex, and the image is not at hand to assess again. "
-        "Enter your own bone age with the sex, or send the image again."
-    )
 
 
 def _rounded(assessment: Assessment) -> Assessment:

@@ -92,7 +92,7 @@ def filing(header: SourceHeader) -> Attributes:
     texts = {
         key: text for field, key in FILING_TEXTS.items() if (text := getattr(header, field)) or field not in optional
     }
-    character_set = header.verbatim.character_set if header.verbatim else "ISO_IR 192"
+    character_set = verbatim.character_set if (verbatim := header.verbatim_in_force) else "ISO_IR 192"
     return {
         **texts,
         **{name: [values] for name, values in header.issuers.items()},
@@ -143,12 +143,12 @@ def common_attributes(result: Result, form: Form) -> Attributes:
 
 def own_text(header: SourceHeader) -> TextEncoder:
     """How the report's own words are written. Under the image's declaration, only ASCII is sure to read rightly."""
-    return elements.transliterated if header.verbatim else elements.utf8
+    return elements.transliterated if header.verbatim_in_force else elements.utf8
 
 
 def encode(result: Result, form: Form, attributes: Attributes) -> bytes:
     """As a DICOM file, PS3.10 7.1."""
-    verbatim, own = result.header.verbatim, own_text(result.header)
+    verbatim, own = result.header.verbatim_in_force, own_text(result.header)
     text: TextEncoder = (lambda value: verbatim.bytes_of(value) or own(value)) if verbatim else own
     common = common_attributes(result, form)
     meta: Attributes = {

@@ -105,7 +105,7 @@ def _identity(result: Result) -> list[Flowable]:
         for label, value in fields.items()
     ]
     table = Table([cells], [_WIDTH * share for share in (0.33, 0.19, 0.145, 0.145, 0.19)], style=_FLUSH, spaceBefore=6)
-    if header.verbatim and not header.verbatim.legible:
+    if (verbatim := header.verbatim_in_force) and not verbatim.legible:
         doubt = "The image does not rightly declare its character set, so the name and IDs may be misprinted here."
         return [table, _text(doubt, 9.5, LIGHT.caution)]
     return [table]

@@ -112,8 +112,8 @@ def test_a_report_stays_in_utf_8_where_only_a_description_is_undeclared():
 
 
 def test_a_corrected_name_does_not_get_the_old_ones_bytes():
-    corrected = header(PatientName=b"M\xfcller").model_copy(update={"patient_name": "Miller"})
-    assert written(Result.compose(corrected, assessment()), Form.SR).PatientName == "Miller"
+    corrected = header(PatientName=b"M\xfcller").model_copy(update={"patient_name": "Миллер"})
+    assert written(Result.compose(corrected, assessment()), Form.SR).PatientName == "Миллер"
 
 
 _IDS = st.lists(st.sampled_from([b"A", b"\x85", b"\xa0", b"\xc0", b"\xc1", b"\xff"]), min_size=1, max_size=3).map(
