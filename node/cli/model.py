@@ -92,7 +92,7 @@ def compare(model: Model, as_json: AsJson = False, config: Config = None) -> Non
     """Show how a model's results differ from the live model's, and each one's error against readers."""
     comparison = _compare(administer(config).node, model)
     if as_json:
-        print(json.dumps(asdict(comparison)))
+        print(json.dumps(asdict(comparison) | {"verdict": comparison.verdict}))
     else:
         _print(comparison)
 
@@ -178,3 +178,5 @@ def _print(found: "Comparison") -> None:
     if found.waiting:
         print(f"{found.waiting} images still wait for the shadow.")
     print(found.verdict)
+    if found.objections:
+        print("As things stand, promoting it needs --override.")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from boneage.inference.bundle import Bundle
 from boneage.inference.radiograph import Sex
+from boneage.inference.scoring import error_months, not_enough_to_tell
 from boneage.node.errors import NodeError
 from boneage.node.ledger import exports, models, shadows
 from boneage.node.ledger.labels import Label, labels
@@ -57,6 +58,14 @@ class Errors:
     gain_months: Mean
     """Above zero, the new model is the better."""
 
+    def in_words(self, ages: str) -> str:
+        """Better or worse only where the gain's interval shows it."""
+        errors = f"{self.new_mae_months:.2f} months against {self.old_mae_months:.2f}"
+        gain, interval = self.gain_months.value, self.gain_months.interval
+        if interval and not interval[0] <= 0 <= interval[1]:
+            return f"It is {'better' if gain > 0 else 'worse'} on {ages}: {errors}."
+        return f"Its error on {ages} is {errors}. {not_enough_to_tell(self.children, gain, interval)}"
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -71,16 +80,13 @@ class Comparison:
     errors: list[Errors]
     """Each list begins with all images, unless it is empty."""
     objections: list[str]
+    """Why it is not promoted without an override."""
 
     @property
     def verdict(self) -> str:
         if self.objections:
             return " ".join(self.objections)
-        total = self.errors[0]
-        return (
-            f"Against held-out readers' ages of {total.children} children, the mean absolute error goes "
-            f"from {total.old_mae_months:.1f} to {total.new_mae_months:.1f} months."
-        )
+        return self.errors[0].in_words(f"held-out readers' ages of {self.errors[0].children} children")
 
 
 def compare(node: Node, old: Bundle, new: Bundle) -> Comparison:
@@ -124,8 +130,7 @@ def _objections(old: Bundle, new: Bundle, errors: list[Errors], newly_refused: i
     for group in errors:
         counts = group is errors[0] or (group.group == "read blind" and group.children >= _FEWEST_BLIND_CHILDREN)
         if counts and group.gain_months.value < 0:
-            ages = "held-out readers' ages" if group is errors[0] else "the ages read blind"
-            yield f"It is worse on {ages}: {group.new_mae_months:.2f} months against {group.old_mae_months:.2f}."
+            yield group.in_words("held-out readers' ages" if group is errors[0] else "the ages read blind")
     if newly_refused > max(_MOST_NEWLY_REFUSED * assessed, 1):
         yield f"It gives no age for {newly_refused} of the {assessed} images that the live model assesses."
 
@@ -156,9 +161,8 @@ def _shift(group: str, pairs: list[Pair]) -> Shift:
 
 
 def _error(months: float, pair: Pair, bundle: Bundle) -> float:
-    """A model's "at or above" agrees with any older age."""
     mature = months >= bundle.manifest.limits.mature_months[Sex(pair.sex)]
-    return max(months - pair.months, 0) if mature else months - pair.months
+    return error_months(months, pair.months, at_or_above=mature, at_or_below=False)
 
 
 def _errors(group: str, pairs: list[Pair], live: Bundle, candidate: Bundle) -> Errors:

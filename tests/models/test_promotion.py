@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -67,6 +68,16 @@ def test_worse_model_needs_an_override_which_is_audited(site):
     entry = site.all(AuditRow)[-1]
     assert (site.live, entry.actor, entry.action) == (worse, "tester", "promoted model by override")
     assert "It is worse" in entry.detail and "Ordered by the department" in entry.detail
+
+
+@pytest.mark.parametrize(("low", "high", "promoted"), [(11, 9, False), (9, 11, True)])
+def test_a_difference_within_chance_is_called_neither_better_nor_worse(site, low, high, promoted):
+    site.read(site.assess(low), above_model=-3)
+    site.read(site.assess(high), above_model=8)
+    found = site.shadow(site.add("close", 5))
+    assert re.search(r"not enough readings to tell .* about 910 more children", found.verdict)
+    assert not re.search("It is (worse|better)", found.verdict)
+    assert (found.objections == []) is promoted
 
 
 def test_accepted_ages_and_ages_read_for_the_other_sex_are_no_evidence(site):
