@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import json
+import os
 import time
 from dataclasses import dataclass
 from typing import Any
@@ -163,7 +164,8 @@ def _cause(error: BaseException) -> str:
         return "timed out"
     cause, inner = "it closed the connection, or does not speak HTTP", error
     while True:
-        cause = cause_of(inner) if isinstance(inner, OSError) else cause
+        if isinstance(inner, OSError):  # asyncio words every failed connection alike
+            cause = os.strerror(inner.errno) if isinstance(inner, ConnectionError) and inner.errno else cause_of(inner)
         deeper = inner.exceptions[0] if isinstance(inner, ExceptionGroup) else inner.__cause__ or inner.__context__
         if deeper is None or getattr(inner, "errno", None):
             return cause

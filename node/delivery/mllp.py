@@ -34,7 +34,7 @@ class MllpTransport:
         self._destination = destination
         self._connection: Connection | None = None
         self._unread = b""
-        self._last_confirmed = ""
+        self._last_confirmed: str | None = None
         if destination.tls:
             client_context(destination.tls)  # a fault in the files stops the sender at its start
 

@@ -45,7 +45,7 @@ class Link(AssociationSocket):
     failure = ""
     """Why the association ended other than by a release or a rejection. It holds no patient data."""
     _pdu = memoryview(b"")
-    _still_sending = False
+    _still_sending = _is_over = False
 
     @classmethod
     def take_over(cls, association: Association, timeout_seconds: float) -> "Link":
@@ -133,6 +133,8 @@ class Link(AssociationSocket):
             except Exception as error:  # the message may quote a data set
                 self._fail(f"its message cannot be understood ({type(error).__name__})")
                 self.close()
+        if not self.assoc.requestor.primitive or (self.assoc.is_requestor and not self.assoc.acceptor.primitive):
+            self.assoc.dul.to_user_queue.put(cast(Any, None))  # or the other thread would wait out its timeout
 
     def _read_pdu(self) -> None:
         dul, message = self.assoc.dul, self.assoc.dimse.message
@@ -165,10 +167,11 @@ class Link(AssociationSocket):
             self._fail(_FAILURES.get(what, "it sent a PDU out of turn"))
         elif action == "AE-6" and event.next_state == _CLOSING:
             self._fail("its protocol version is not 1")
+        self._is_over |= event.next_state in (_IDLE, _CLOSING)
 
     def _fail(self, cause: str) -> None:
         """The first cause is the real one, and what happens once the association is over is none."""
-        if not (self.failure or self._state in (_IDLE, _CLOSING)):
+        if not (self.failure or self._is_over):
             self.failure = cause
 
 
