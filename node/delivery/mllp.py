@@ -12,7 +12,7 @@ from boneage.node.clinic.forms import Form
 from boneage.node.delivery.errors import DeliveryError, UnreachableError
 from boneage.node.dicom.connection import Connection, cause_of, connect
 from boneage.node.dicom.tls import client_context
-from boneage.node.reports.messages.hl7 import addressed
+from boneage.node.reports.messages.hl7_encoding import addressed
 from boneage.node.settings import Destination
 
 _START, _END = b"\x0b", b"\x1c\r"

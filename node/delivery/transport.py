@@ -47,8 +47,3 @@ def check_destination(settings: Settings, destination: Destination) -> str:
     """What is known to work, in a line. Raises `DeliveryError`, with the remedy."""
     with closing(transport_to(settings, destination)) as transport:
         return transport.check()
-
-
-def probe(settings: Settings, destination: Destination) -> dict[Form, bool]:
-    check_destination(settings, destination)
-    return dict.fromkeys(destination.forms, True)

@@ -9,7 +9,7 @@ from pynetdicom import evt
 from boneage.inference.reading import SOP_CLASSES, TRANSFER_SYNTAXES
 from boneage.node.admin.backfill.archive import FIND, GET, MOVE
 from boneage.node.clinic.forms import DEFAULT_FORMS, DICOM_FORMS, Form
-from boneage.node.delivery.transport import probe
+from boneage.node.delivery.transport import check_destination
 from boneage.node.intake.listener import CANNOT_UNDERSTAND, OUT_OF_RESOURCES, SUCCESS
 from boneage.node.settings import Settings
 from tests.reports.cases import VARIED, named, written
@@ -53,7 +53,7 @@ def test_the_sender_proposes_just_the_listed_syntaxes():
     with ScriptedPacs() as pacs:
         pacs.ae._servers[0].bind(evt.EVT_REQUESTED, note)
         settings = Settings(destinations=[pacs.destination])
-        probe(settings, settings.destinations[0])
+        check_destination(settings, settings.destinations[0])
     assert {tuple(row) for row in table("Transfer syntaxes sent")} == {(uid.name, uid) for uid in proposed}
 
 

@@ -38,7 +38,7 @@ def pdu(kind, body):
     return struct.pack(">BxI", kind, len(body)) + body
 
 
-def association_pdu(kind, contexts, called=b"BONEAGE".ljust(16), calling=b"CR1".ljust(16), name=b"1", protocol=1):
+def association_pdu(kind, contexts, called=b"BONEAGE         ", calling=b"CR1             ", name=b"1", protocol=1):
     user = item(0x51, struct.pack(">I", 16384)) + item(0x52, b"2.25.1\0") + item(0x55, name)
     head = struct.pack(">H2x16s16s32x", protocol, called, calling)
     return pdu(kind, head + item(0x10, b"1.2.840.10008.3.1.1.1") + contexts + item(0x50, user))
@@ -63,7 +63,9 @@ def store_command():
     primitive, message = C_STORE(), C_STORE_RQ()
     primitive.MessageID, primitive.AffectedSOPClassUID, primitive.AffectedSOPInstanceUID = 1, CR, "2.25.1"
     message.primitive_to_message(primitive)
-    return P_DATA_TF(next(message.encode_msg(1, 0))).encode().replace(b"\x08\x02\0\0\0\x01\x01", b"\x08\x02\0\0\0\x01\0")
+    return (
+        P_DATA_TF(next(message.encode_msg(1, 0))).encode().replace(b"\x08\x02\0\0\0\x01\x01", b"\x08\x02\0\0\0\x01\0")
+    )
 
 
 def fragment(data):
@@ -151,17 +153,22 @@ def test_failed_association_is_logged_with_its_cause(sender, caplog, first, then
     assert "Test" not in caplog.text
 
 
-def test_association_that_ends_well_is_not_logged(listener, sender, caplog):
+def test_association_that_ends_well_is_not_logged(listener, caplog):
     assert run("echoscu", "-aet", "TIDY", "127.0.0.1", listener.port).returncode == 0
     associate("TIDY", Destination(ae_title="A", host="127.0.0.1", port=listener.port), [build_context(CR)]).release()
-    sender.sendall(b"nonsense")
-    logged(caplog, "not DICOM")
+    with socket.create_connection(("127.0.0.1", listener.port)) as later:
+        later.sendall(b"nonsense")
+        logged(caplog, "not DICOM")
     assert "TIDY" not in caplog.text
 
 
 @pytest.mark.parametrize(
     ("start", "drop"),
-    [(request()[:10], b"\0"), (store_command(), fragment(b"ab")), (store_command() + fragment(bytes(9999))[:12], b"\0")],
+    [
+        (request()[:10], b"\0"),
+        (store_command(), fragment(b"ab")),
+        (store_command() + fragment(bytes(9999))[:12], b"\0"),
+    ],
     ids=["request", "fragments", "bytes"],
 )
 def test_dripping_sender_is_cut_off_and_leaves_no_file(listener, sender, caplog, start, drop):

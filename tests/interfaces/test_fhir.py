@@ -52,12 +52,15 @@ def test_every_kind_of_result_is_valid_r4(ehr, patient_id, case):
     assert "certified" in base64.b64decode(report["presentedForm"][0]["data"]).decode()
     quantity = observations["85151-9"]["valueQuantity"] if observations else {}
     assert quantity.get("value") == varied.bone_age_months
-    assert (quantity.get("comparator") == ">=") == varied.mature
+    assert quantity.get("comparator") == {"mature": ">=", "infant": "<="}.get(case)
 
 
 def test_the_validator_is_not_lenient(ehr):
     wrong = {"resourceType": "Observation", "status": "final", "code": {"text": "a"}, "issued": "2025-03-15"}
-    bundle = {"type": "transaction", "entry": [{"resource": wrong, "request": {"method": "POST", "url": "Observation"}}]}
+    bundle = {
+        "type": "transaction",
+        "entry": [{"resource": wrong, "request": {"method": "POST", "url": "Observation"}}],
+    }
     assert "instant" in ehr.http.post("/fhir", json={"resourceType": "Bundle"} | bundle).text
 
 
@@ -121,6 +124,7 @@ def test_a_study_moved_to_another_issuers_patient_leaves_the_first_ones_report_a
         ([{"birthDate": "2014-03-16"}], {}, {}, "another birth date"),
         ([{"name": [{"family": "Other"}]}], {}, {}, "another family name"),
         ([{}], {}, {"issuer": "SOUTH"}, "another issuer"),
+        ([{}], {"PatientID": "Ж42".encode("cp1251")}, {}, "no usable patient ID"),
         ([{}], {"PatientID": None}, {}, "no usable patient ID"),
     ],
 )

@@ -20,7 +20,9 @@ def as_json_list(**receipt):
 
 def as_xml(stored=False, reasons=(), tag="00081198", namespace=""):
     def sequence(tag, items):
-        return f'<DicomAttribute tag="{tag}" vr="SQ">{"".join(f"<Item>{item}</Item>" for item in items)}</DicomAttribute>'
+        return (
+            f'<DicomAttribute tag="{tag}" vr="SQ">{"".join(f"<Item>{item}</Item>" for item in items)}</DicomAttribute>'
+        )
 
     why = '<DicomAttribute tag="00081197" vr="US"><Value number="1">{}</Value></DicomAttribute>'
     lists = sequence(tag, [why.format(each) * bool(each) for each in reasons]) + sequence("00081199", [""] * stored)

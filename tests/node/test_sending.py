@@ -1,12 +1,10 @@
-import json
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from pydicom.uid import ImplicitVRLittleEndian
 
 from boneage.node.clinic.forms import DICOM_FORMS, Form
-from boneage.node.delivery.transport import UnreachableError, probe
+from boneage.node.delivery.transport import ClassRefusedError, UnreachableError, check_destination
 from boneage.node.ledger import deliveries
 from tests.support.images import expected_age, radiograph
 from tests.support.pacs import ScriptedPacs, bone_age
@@ -73,7 +71,8 @@ def test_each_object_is_tracked_by_itself_and_the_refused_class_is_named(
         bench.run(*(images := [radiograph(), radiograph()]))
         assert all(len(pacs.reports(image, taken)) == 1 for image in images)
         assert [name in row.last_error for row in bench.pending()] == [True, True]
-        assert probe(bench.node.settings, bench.node.settings.destinations[0]) == {taken: True, refused: False}
+        with pytest.raises(ClassRefusedError, match=name):
+            check_destination(bench.node.settings, bench.node.settings.destinations[0])
         pacs.stop()
         pacs.restart()
         wait_for(lambda: retry(bench) or not bench.pending())
@@ -85,7 +84,7 @@ def test_pacs_that_does_not_know_our_title_is_told_of_with_the_remedy(bench, pac
     bench.run(radiograph())
     assert all("Calling AE title not recognised" in row.last_error for row in bench.pending())
     with pytest.raises(UnreachableError, match="knows ours, BONEAGE"):
-        probe(bench.node.settings, bench.node.settings.destinations[0])
+        check_destination(bench.node.settings, bench.node.settings.destinations[0])
 
 
 def test_pauses_grow_to_the_limit(make_bench):
@@ -123,38 +122,7 @@ def test_each_destination_gets_its_own_forms_by_c_store_or_stow_rs(make_bench, o
     assert [len(pacs.reports(image, form)) for form in DICOM_FORMS] == [0, 1, 0, 1]
     assert len(orthanc.find("Study", PatientID=image.PatientID)) == 1
     assert sorted(each.Modality for each in orthanc.instances(PatientID=image.PatientID)) == ["CR", "OT", "SR"]
-    assert all(probe(bench.node.settings, bench.node.settings.destinations[1]).values())
-
-
-@pytest.mark.parametrize(
-    ("status", "body", "cause"),
-    [
-        (202, json.dumps({"00081199": {"Value": [{}]}}), None),
-        (202, json.dumps({"00081198": {"Value": [{"00081197": {"Value": [0xA700]}}]}}), "0xA700"),
-        (409, "{}", "HTTP 409"),
-        (200, "<html>Please log in</html>", "did not confirm"),
-        (401, "", "username, password or token"),
-        (302, "", "Check its url"),
-    ],
-)
-def test_stow_rs_counts_only_a_receipt(make_bench, status, body, cause):
-    tokens = []
-
-    class Archive(BaseHTTPRequestHandler):
-        def do_POST(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
-            tokens.append(self.headers["Authorization"])
-            self.send_response(status)
-            self.send_header("Location", "/login")
-            self.end_headers()
-            self.wfile.write(body.encode())
-
-    with HTTPServer(("127.0.0.1", 0), Archive) as server:
-        threading.Thread(target=server.handle_request, daemon=True).start()
-        bench = make_bench(only_sr({"url": f"http://127.0.0.1:{server.server_port}/", "token": "secret"}))
-        try_once(bench, radiograph())
-    assert tokens == ["Bearer secret"]
-    assert [cause in row.last_error for row in bench.pending()] == [True] * bool(cause)
+    assert "answers a search" in check_destination(bench.node.settings, bench.node.settings.destinations[1])
 
 
 def test_destination_that_is_down_is_retried_visibly_while_others_flow_and_nothing_is_assessed_twice(start_node, pacs):

@@ -1,8 +1,10 @@
 // Medplum's FHIR R4 server, in memory. It validates whatever is written against R4's definitions.
 import { createServer } from "node:http";
-import * as core from "@medplum/core";
 import { readJson } from "@medplum/definitions";
-import { FhirRouter, MemoryRepository } from "@medplum/fhir-router";
+
+globalThis.WebSocket ??= class {}; // Medplum names it on loading, and Node has it only from version 22
+const core = await import("@medplum/core");
+const { FhirRouter, MemoryRepository } = await import("@medplum/fhir-router");
 
 core.indexStructureDefinitionBundle(readJson("fhir/r4/profiles-types.json"));
 core.indexStructureDefinitionBundle(readJson("fhir/r4/profiles-resources.json"));

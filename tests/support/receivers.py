@@ -1,6 +1,7 @@
 """HL7, HTTP and FHIR servers on loopback, which can be told to misbehave."""
 
 import json
+import re
 import socketserver
 import ssl
 import subprocess
@@ -68,6 +69,17 @@ class TcpPeer(AbstractContextManager):
 def ack(control_id, code="AA", text=""):
     header = "MSH|^~\\&|RIS||BONEAGE||20250315101500||ACK^R01^ACK|1|P|2.5.1"
     return f"\x0b{header}\rMSA|{code}|{control_id}|{text}\r\x1c\r".encode()
+
+
+def fields(message, name):
+    """Each such segment's fields, by number and still escaped."""
+    segments = (line.split("|") for line in message.decode().split("\r"))
+    return [segment + [""] * 40 for segment in segments if segment[0] == name]
+
+
+def unescaped(text):
+    named = {"F": "|", "S": "^", "T": "&", "R": "~", "E": "\\"}
+    return re.sub(r"\\(.*?)\\", lambda found: named.get(found[1]) or bytes.fromhex(found[1][1:]).decode(), text)
 
 
 class MllpReceiver(TcpPeer):

@@ -1,10 +1,11 @@
-"""What an HL7 message and a FHIR report both say: a result's figures, coded as in the SR."""
+"""What an HL7 message and a FHIR report both say: a result's figures, with the codes of the SR."""
 
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from boneage.inference.regions import Region
 from boneage.node.clinic.result import Result
 from boneage.node.reports import wording
 from boneage.node.reports.sr import codes
@@ -12,6 +13,14 @@ from boneage.node.reports.sr.codes import PRIVATE_SCHEME, Code
 
 INTERVAL_LOW = Code("INTERVAL-LOW", PRIVATE_SCHEME, "Lower end of the model's 90% interval")
 INTERVAL_HIGH = Code("INTERVAL-HIGH", PRIVATE_SCHEME, "Upper end of the model's 90% interval")
+ADULT_LOW = Code("ADULT-HEIGHT-LOW", PRIVATE_SCHEME, "Lower end of the predicted adult height's range")
+ADULT_HIGH = Code("ADULT-HEIGHT-HIGH", PRIVATE_SCHEME, "Upper end of the predicted adult height's range")
+# The SR tells these apart by their place in its tree. In a list of observations, the code alone must.
+HEIGHT_CENTILE = Code("HEIGHT-CENTILE", PRIVATE_SCHEME, "Height centile")
+REGION_AGES = {
+    region: Code(f"AGE-{region.upper().replace('_', '-')}", PRIVATE_SCHEME, f"Skeletal age of the {region.label}")
+    for region in Region
+}
 
 Bound = Literal[">=", "<="] | None
 
@@ -33,16 +42,22 @@ def report_key(result: Result) -> uuid.UUID:
     return uuid.uuid5(uuid.NAMESPACE_OID, f"{result.header.study_uid} {result.header.patient_id}")
 
 
+def has_unknown_encoding(result: Result) -> bool:
+    """The header's texts then stand for the bytes that came, and not for the characters that were meant."""
+    return bool(result.header.verbatim and not result.header.verbatim.legible)
+
+
 def remarks(result: Result) -> list[str]:
     """The notes that the dictation does not already hold."""
-    return [line for line in wording.notes(result) if line not in wording.dictation(result)]
+    dictation = wording.dictation(result)
+    return [line for line in wording.notes(result) if line not in dictation]
 
 
 def figures(result: Result) -> Iterator[Figure]:
     if result.bone_age_months is None:
         return
     assert result.scale is not None
-    bound: Bound = ">=" if result.mature else None
+    bound: Bound = ">=" if result.mature else "<=" if result.at_or_below else None
     method = codes.METHODS[result.scale]
     yield Figure(codes.BONE_AGE, result.bone_age_months, codes.MONTH, bound, method, tuple(_interval(result)))
     if result.standard:
@@ -51,16 +66,30 @@ def figures(result: Result) -> Iterator[Figure]:
         yield Figure(codes.SUBJECT_AGE, result.age_months, codes.MONTH)
     if result.difference_months is not None:
         yield Figure(codes.DIFFERENCE, result.difference_months, codes.MONTH, bound)
-    if maturity := result.maturity:
-        spread = Figure(codes.POPULATION_SD, maturity.sd_months, codes.MONTH)
-        yield Figure(codes.SD_SCORE, maturity.sd_score, codes.NO_UNITS, bound, parts=(spread,))
-        yield Figure(codes.NORMALITY, codes.VERDICTS[maturity.verdict])
-    if height := result.adult_height:
-        # As an observation of its own, a height of unknown date would land on the child's growth chart.
-        used = Figure(codes.HEIGHT, height.from_height_cm, codes.CM)
-        yield Figure(codes.ADULT_HEIGHT, height.cm, codes.CM, method=codes.BAYLEY_PINNEAU, parts=(used,))
-    if result.earlier and (pace := result.earlier[-1].change_per_year) is not None:
-        yield Figure(codes.PACE, pace, codes.NO_UNITS)
+    if result.sd_score is not None and result.maturity:
+        spread = Figure(codes.POPULATION_SD, result.maturity.sd_months, codes.MONTH)
+        yield Figure(codes.SD_SCORE, result.sd_score, codes.NO_UNITS, bound, parts=(spread,))
+    if result.verdict:
+        yield Figure(codes.NORMALITY, codes.VERDICTS[result.verdict])
+    for age in result.region_ages:
+        yield Figure(REGION_AGES[age.region], age.months, codes.MONTH, ">=" if age.at_or_above else None)
+    yield from _heights(result)
+    if result.pace is not None:
+        yield Figure(codes.PACE, result.pace, codes.NO_UNITS)
+
+
+def _heights(result: Result) -> Iterator[Figure]:
+    # As an observation of its own, a height of unknown date would land on the child's growth chart.
+    used = (Figure(codes.HEIGHT, result.height_cm, codes.CM),) if result.height_cm else ()
+    if adult := result.adult_height:
+        ends = zip((ADULT_LOW, ADULT_HIGH), adult.range_cm or (), strict=False)
+        parts = (*(Figure(code, cm, codes.CM) for code, cm in ends), *used)
+        yield Figure(codes.ADULT_HEIGHT, adult.cm, codes.CM, method=codes.BAYLEY_PINNEAU, parts=parts)
+    if (height := result.height) and height.sd_score is not None and height.centile is not None:
+        centile = Figure(HEIGHT_CENTILE, height.centile, codes.PER_CENT)
+        yield Figure(codes.HEIGHT_SD_SCORE, height.sd_score, codes.NO_UNITS, parts=(centile, *used))
+    if result.target_height_cm:
+        yield Figure(codes.TARGET_HEIGHT, result.target_height_cm, codes.CM)
 
 
 def _interval(result: Result) -> Iterator[Figure]:

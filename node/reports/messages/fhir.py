@@ -11,7 +11,7 @@ from boneage.node.clinic.forms import ResultStatus
 from boneage.node.clinic.result import Result
 from boneage.node.reports import wording
 from boneage.node.reports.instance import derived_uid
-from boneage.node.reports.messages.content import Figure, figures, remarks, report_key
+from boneage.node.reports.messages.content import Figure, figures, has_unknown_encoding, remarks, report_key
 from boneage.node.reports.sr import codes
 from boneage.node.reports.sr.codes import Code
 
@@ -45,7 +45,7 @@ def report_bundle(result: Result, status: ResultStatus) -> bytes:
         "status": _STATUSES[status],
         "subject": {"reference": patient_url, "identifier": patient["identifier"][0]},
         "basedOn": _orders(result),
-        # An image's time has no zone, and FHIR takes no time without one.
+        # An image's time seldom has a zone, and FHIR takes no time without one.
         "effectiveDateTime": result.header.taken_on and result.header.taken_on.isoformat(),
         "issued": result.issued_at.isoformat(timespec="seconds"),
     }
@@ -65,18 +65,24 @@ def _patient(result: Result) -> Json:
     header = result.header
     return {
         "resourceType": "Patient",
-        "identifier": [{"value": header.patient_id, "assigner": {"display": header.authority}}],
-        "name": [{"family": script.split("^")[0]} for script in header.patient_name.split("=")],
+        "identifier": [{"value": _spelt(result, header.patient_id), "assigner": {"display": header.authority}}],
+        "name": [{"family": _spelt(result, script.split("^")[0])} for script in header.patient_name.split("=")],
         "birthDate": result.birth_date and result.birth_date.isoformat(),
     }
 
 
+def _spelt(result: Result, text: str) -> str:
+    """Empty where its characters cannot be known, since JSON cannot carry bare bytes."""
+    return "" if has_unknown_encoding(result) and not text.isascii() else text
+
+
 def _orders(result: Result) -> list[Json]:
-    numbers = {"ACSN": result.header.accession_number}
+    header = result.header
+    numbers = {"ACSN": header.accession_number, "PLAC": header.placer_order_number, "FILL": header.filler_order_number}
     return [
         {"type": "ServiceRequest", "identifier": {"type": _term("v2-0203", kind), "value": number}}
         for kind, number in numbers.items()
-        if number
+        if _spelt(result, number)
     ]
 
 
