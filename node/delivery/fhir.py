@@ -122,7 +122,7 @@ def _upsert(resource: Json, subject: str) -> Json:
     identifier = resource["identifier"][0]
     query = urlencode({"identifier": _token(identifier), "subject": subject})
     return {
-        "fullUrl": identifier["value"],
+        "fullUrl": f"urn:uuid:{identifier['value']}",
         "resource": resource | {"subject": resource["subject"] | {"reference": subject}},
         "request": {"method": "PUT", "url": f"{resource['resourceType']}?{query}"},
     }

@@ -54,26 +54,35 @@ def remarks(result: Result) -> list[str]:
 
 
 def figures(result: Result) -> Iterator[Figure]:
+    """Six at most: some FHIR servers take no more than eight conditional updates in a transaction."""
     if result.bone_age_months is None:
         return
     assert result.scale is not None
     bound: Bound = ">=" if result.mature else "<=" if result.at_or_below else None
-    method = codes.METHODS[result.scale]
-    yield Figure(codes.BONE_AGE, result.bone_age_months, codes.MONTH, bound, method, tuple(_interval(result)))
+    parts = tuple(_beside_bone_age(result, bound))
+    yield Figure(codes.BONE_AGE, result.bone_age_months, codes.MONTH, bound, codes.METHODS[result.scale], parts)
+    if result.sd_score is not None and result.maturity:
+        spread = Figure(codes.POPULATION_SD, result.maturity.sd_months, codes.MONTH)
+        yield Figure(codes.SD_SCORE, result.sd_score, codes.NO_UNITS, bound, parts=(spread,))
+    if result.verdict:
+        yield Figure(codes.NORMALITY, codes.VERDICTS[result.verdict])
+    yield from _heights(result)
+
+
+def _beside_bone_age(result: Result, bound: Bound) -> Iterator[Figure]:
+    if result.interval_months:
+        low, high = result.interval_months
+        yield Figure(INTERVAL_LOW, low, codes.MONTH)
+        if not result.mature:
+            yield Figure(INTERVAL_HIGH, high, codes.MONTH)
     if result.standard:
         yield Figure(codes.STANDARD, result.standard.months, codes.MONTH, bound)
     if result.age_months is not None:
         yield Figure(codes.SUBJECT_AGE, result.age_months, codes.MONTH)
     if result.difference_months is not None:
         yield Figure(codes.DIFFERENCE, result.difference_months, codes.MONTH, bound)
-    if result.sd_score is not None and result.maturity:
-        spread = Figure(codes.POPULATION_SD, result.maturity.sd_months, codes.MONTH)
-        yield Figure(codes.SD_SCORE, result.sd_score, codes.NO_UNITS, bound, parts=(spread,))
-    if result.verdict:
-        yield Figure(codes.NORMALITY, codes.VERDICTS[result.verdict])
     for age in result.region_ages:
         yield Figure(REGION_AGES[age.region], age.months, codes.MONTH, ">=" if age.at_or_above else None)
-    yield from _heights(result)
     if result.pace is not None:
         yield Figure(codes.PACE, result.pace, codes.NO_UNITS)
 
@@ -90,11 +99,3 @@ def _heights(result: Result) -> Iterator[Figure]:
         yield Figure(codes.HEIGHT_SD_SCORE, height.sd_score, codes.NO_UNITS, parts=(centile, *used))
     if result.target_height_cm:
         yield Figure(codes.TARGET_HEIGHT, result.target_height_cm, codes.CM)
-
-
-def _interval(result: Result) -> Iterator[Figure]:
-    if result.interval_months:
-        low, high = result.interval_months
-        yield Figure(INTERVAL_LOW, low, codes.MONTH)
-        if not result.mature:
-            yield Figure(INTERVAL_HIGH, high, codes.MONTH)

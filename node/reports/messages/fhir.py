@@ -24,6 +24,7 @@ _SYSTEMS = {
     "UCUM": "http://unitsofmeasure.org",
     codes.PRIVATE_SCHEME: f"urn:oid:{derived_uid(codes.PRIVATE_SCHEME)}",
 }
+_IDENTIFIERS = f"urn:oid:{derived_uid('identifiers')}"
 _TERMINOLOGY = "http://terminology.hl7.org/CodeSystem"
 _STATUSES = {
     ResultStatus.PRELIMINARY: "preliminary",
@@ -49,13 +50,12 @@ def report_bundle(result: Result, status: ResultStatus) -> bytes:
         "effectiveDateTime": result.header.taken_on and result.header.taken_on.isoformat(),
         "issued": result.issued_at.isoformat(timespec="seconds"),
     }
-    observations = {
-        uuid.uuid5(key, figure.code.value).urn: _observation(result, figure) | common for figure in figures(result)
-    }
-    report = _report(result) | common | {"result": [{"reference": url} for url in observations]}
+    observations = {uuid.uuid5(key, each.code.value): _observation(result, each) | common for each in figures(result)}
+    report = _report(result) | common | {"result": [{"reference": each.urn} for each in observations]}
+    # The identifier is not the URN, since a server replaces that wherever it stands.
     entries = [
-        {"fullUrl": url, "resource": resource | {"identifier": [{"system": "urn:ietf:rfc:3986", "value": url}]}}
-        for url, resource in {key.urn: report, **observations}.items()
+        {"fullUrl": name.urn, "resource": resource | {"identifier": [{"system": _IDENTIFIERS, "value": str(name)}]}}
+        for name, resource in {key: report, **observations}.items()
     ]
     bundle = {"type": "collection", "entry": [{"fullUrl": patient_url, "resource": patient}, *entries]}
     return json.dumps(Bundle(_without_blanks(bundle)).as_json(), ensure_ascii=False).encode()
