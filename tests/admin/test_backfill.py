@@ -219,3 +219,11 @@ def test_it_needs_a_worker_and_a_pacs_that_answers_queries(pacs, tmp_path, sheet
     with RunningNode(tmp_path, pacs) as idle:
         assert "No worker is running" in idle.command("backfill", *options(sheet, "2020-01-01")).stderr
         assert "does not offer C-FIND" in idle.command("backfill", *options(sheet, "2020-01-01"), "--dry-run").stderr
+
+
+def test_workbook_keeps_ids_as_text_and_a_makers_private_class_is_retrieved(node, past, tmp_path):
+    image = past("20200601", PatientID="00400100", SOPClassUID="1.2.392.200036.9125.1.1.2")
+    done = node.command("backfill", *options(tmp_path / "past.xlsx", "2020-06-01"))
+    assert done.returncode == 0, done.stderr
+    row = dict(zip(*CalamineWorkbook.from_path(tmp_path / "past.xlsx").get_sheet_by_index(0).to_python(), strict=True))
+    assert (row["patient_id"], row["bone_age_months"]) == ("00400100", expected_age(image))
