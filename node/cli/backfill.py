@@ -1,18 +1,17 @@
 """`boneage backfill`."""
 
-from contextlib import closing
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from boneage.node.cli._options import Config, read_settings
+from boneage.node.cli._options import Config, administer
 from boneage.node.errors import NodeError
 
 if TYPE_CHECKING:
     from boneage.node.admin.backfill.run import Request
-    from boneage.node.runtime.node import Node
+    from boneage.node.runtime.actor import Actor
 
 _DATES = ["%Y-%m-%d", "%Y%m%d"]
 
@@ -47,12 +46,9 @@ def backfill(
 
     from boneage.node.admin.backfill.archive import choose_source
     from boneage.node.admin.backfill.run import Request
-    from boneage.node.runtime import logs
-    from boneage.node.runtime.node import Node
     from boneage.node.settings import AeTitle
 
-    settings = read_settings(config)
-    logs.configure(settings.model_copy(update={"log_level": "warning"}), "backfill")
+    actor = administer(config)
     last = (until or datetime.now().astimezone()).date()
     if since.date() > last:
         raise NodeError(f"--since is after the last date, {last}.")
@@ -62,52 +58,58 @@ def backfill(
         raise NodeError("--move-to: an AE title has 1 to 16 ASCII characters, and no backslash.") from None
     phrases = tuple(description or ())
     request = Request(
-        choose_source(settings, source), since.date(), last, phrases, send, dry_run, move, int(reserve_gb * 2**30)
+        choose_source(actor.node.settings, source),
+        since.date(),
+        last,
+        phrases,
+        send,
+        dry_run,
+        move,
+        int(reserve_gb * 2**30),
     )
     try:  # now, and not after a night's work
         out.parent.mkdir(parents=True, exist_ok=True)
         out.open("a").close()
     except OSError as error:
         raise NodeError(f"Cannot write {out}: {error.strerror}") from None
-    with closing(Node.open(settings)) as node:
-        _run(node, request, out)
+    _run(actor, request, out)
 
 
-def _run(node: "Node", request: "Request", out: Path) -> None:
+def _run(actor: "Actor", request: "Request", out: Path) -> None:
     import signal
 
     from rich.console import Console
     from rich.progress import Progress
 
-    from boneage.node.admin.backfill.run import Backfill, Visit
+    from boneage.node.admin.backfill.run import Backfill, Retrieval
     from boneage.node.admin.backfill.sheet import write_sheet
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
-    work = Backfill(node, request, warn=console.print)
-    visits: list[Visit] = []
+    work = Backfill(actor.node, request, warn=console.print)
+    retrievals: list[Retrieval] = []
     try:
         with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
             task = progress.add_task("", total=len(request.days))
 
             def on_day(day: object) -> None:
-                progress.update(task, description=f"{day}, {len(visits)} studies", advance=1)
+                progress.update(task, description=f"{day}, {len(retrievals)} studies", advance=1)
 
-            visits.extend(work.visits(on_day))
+            retrievals.extend(work.retrievals(on_day))
             if not request.dry_run:
                 work.wait()
     except (NodeError, KeyboardInterrupt):
-        if visits:
-            write_sheet(node, visits, out, request.dry_run)
-            console.print(f"Stopped after {len(visits)} studies, which are in {out}. Run it again to resume.")
+        if retrievals:
+            write_sheet(actor, retrievals, out, request.dry_run)
+            console.print(f"Stopped after {len(retrievals)} studies, which are in {out}. Run it again to resume.")
         raise
-    outcomes = write_sheet(node, visits, out, request.dry_run)
-    print(f"Studies found: {len(visits)}. Images retrieved: {sum(visit.fetched for visit in visits)}.")
+    outcomes = write_sheet(actor, retrievals, out, request.dry_run)
+    print(f"Studies found: {len(retrievals)}. Images retrieved: {sum(retrieval.fetched for retrieval in retrievals)}.")
     print(f"{out}: " + (", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common()) or "no rows"))
-    if not visits:
+    if not retrievals:
         print("No description matched. Give the site's own wording with --description.")
     elif not request.dry_run:
         print("The reports go to the destinations." if request.send else "No report was sent: --send does that.")
-    if failures := [visit.failure for visit in visits if visit.failure]:
+    if failures := [retrieval.failure for retrieval in retrievals if retrieval.failure]:
         console.print(f"Run it again for the studies that were not retrieved. {failures[-1]}")
         raise typer.Exit(1)

@@ -38,11 +38,11 @@ def demo(
         if not files:
             guide.show(f"Sent {HAND_LABEL}.", guide.write(demo_hand()), out)
         for file in [each for path in files or () for each in (find_images(path) if path.is_dir() else [path])]:
-            dressed = guide.dress(file, Sex(sex) if sex else None)
-            if isinstance(dressed, Path):
-                guide.show(f"Sent {file}", dressed, out)
+            dicom = guide.as_dicom(file, Sex(sex) if sex else None)
+            if isinstance(dicom, Path):
+                guide.show(f"Sent {file}", dicom, out)
             else:
-                print(f"\n{file}\n  Not sent: {dressed}")
+                print(f"\n{file}\n  Not sent: {dicom}")
         if console:
             from boneage.node.console.links import login_link
 

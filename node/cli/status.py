@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from boneage.node.cli._options import Config, open_node
+from boneage.node.cli._options import Config, administer
 from boneage.node.cli._text import moment, plain, span
 
 if TYPE_CHECKING:
@@ -24,11 +24,13 @@ def status(
     from boneage.node.ledger import notices
     from boneage.node.runtime import monitoring
 
-    node = open_node(config)
+    actor = administer(config)
+    node = actor.node
     if dismiss is not None:
         with node.ledger.writing() as session:
             if not notices.dismiss(session, dismiss):
                 raise NodeError(f"There is no open notice {dismiss}.")
+            actor.did(session, "dismissed notice", detail=f"notice {dismiss}")
     health, state = monitoring.examine(node)
     if as_json:
         details = state and {

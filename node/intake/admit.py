@@ -28,6 +28,8 @@ class NotAdmittedError(NodeError):
 
 def admit_trial(node: Node, file: Path, calling_ae: str, sex: Sex | None = None, name: str = "") -> int:
     """Queue a DICOM, PNG or JPEG file to try. Its result is sent nowhere, replaces nothing, and is in no history."""
+    sex = Sex.parse(sex)
+    node.ensure_room()
     with _copy(node, file) as draft:
         try:
             columns = _identify(draft)

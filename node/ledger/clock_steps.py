@@ -20,7 +20,7 @@ _GAP_SECONDS = 600
 _USUAL_WAIT_SECONDS = 30
 """A due time within this may have been set since the step, and is left alone."""
 _UNFINISHED: dict[str, ColumnElement[bool]] = {"images": IS_OPEN, "deliveries": IS_PENDING}
-_WAITING_SINCE = {"images.queued_at", "deliveries.created_at", "tallies.counted_at"}
+_WAITING_SINCE = {"images.queued_at", "deliveries.created_at", "studies.last_received_at", "tallies.counted_at"}
 
 
 class ClockRow(Base):

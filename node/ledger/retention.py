@@ -1,16 +1,19 @@
 """Removes pixels that are no longer needed. Results and SRs stay in the ledger."""
 
 import logging
-import time
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import Protocol
 
 from sqlalchemy import ColumnElement, delete, exists, func, select
 from sqlalchemy.orm import aliased
 
-from boneage.node.ledger import studies
+from boneage.node.ledger import clock_steps, studies
 from boneage.node.ledger.clock import now
+from boneage.node.ledger.database import Ledger
 from boneage.node.ledger.processes import ProcessRow
 from boneage.node.ledger.readings import ReadingKind, ReadingRow
+from boneage.node.ledger.spool import Spool
 from boneage.node.ledger.tables import (
     IS_IGNORED,
     DeliveryRow,
@@ -22,70 +25,83 @@ from boneage.node.ledger.tables import (
     StudyRow,
     StudyStatus,
 )
-from boneage.node.runtime.node import Node
 from boneage.node.settings import Settings
 
 log = logging.getLogger(__name__)
 
 _HOUR, _DAY = 3600, 86400
 _AT_ONCE = 200
+_EVICTED_AT_ONCE = 20
 
 _hand = aliased(ImageRow)
 _IS_COPY = ImageRow.repeats_id.is_not(None) | exists().where(
     _hand.sop_instance_uid == ImageRow.sop_instance_uid, _hand.outcome != "ignored"
 )
 """What a copy of a hand said still counts towards what stands for its study."""
+_IS_DONE = ImageRow.state == JobState.DONE
+
+
+class Storage(Protocol):
+    settings: Settings
+    ledger: Ledger
+    spool: Spool
 
 
 def interval_seconds(settings: Settings) -> float:
     """Every ten minutes, or more often where files are to go sooner than that."""
-    return min(max(min(_periods(settings)) / 2, 2), 600)
+    return min(max(min(settings.retention.ignored_hours * _HOUR, settings.retention.keep_days * _DAY) / 2, 2), 600)
 
 
-def _periods(settings: Settings) -> tuple[float, float]:
-    return settings.retention.ignored_hours * _HOUR, settings.retention.keep_days * _DAY
-
-
-def sweep(node: Node) -> None:
-    ignored_seconds, keep_seconds = _periods(node.settings)
-    ignored = IS_IGNORED & (ImageRow.finished_at <= now() - ignored_seconds)
-    delivered = ~IS_IGNORED & (ImageRow.finished_at <= now() - keep_seconds) & ~_awaited_or_recent(keep_seconds)
-    removed = sum(_remove_files(node, expired) for expired in (ignored, delivered))
-    if removed:
-        log.info("Retention removed the files of %d images", removed)
+def sweep(node: Storage) -> None:
+    """Ages count only the time that the node has run, so that no step of the clock makes everything old at once."""
+    periods = node.settings.retention
     with node.ledger.writing(durable=False) as session:
-        # An ignored image's row answers "why is there no report?" for a while. Then its patient is forgotten.
-        forgotten = IS_IGNORED, ImageRow.finished_at <= now() - max(keep_seconds, _DAY), ImageRow.spool_name.is_(None)
-        studies.lock_studies(session)
-        session.connection().execute(delete(ImageRow).where(*forgotten, ImageRow.state == JobState.DONE, ~_IS_COPY))
-        emptied = ~exists().where(ImageRow.study_id == StudyRow.id), StudyRow.last_received_at <= now() - _DAY
-        session.connection().execute(delete(StudyRow).where(StudyRow.status == StudyStatus.IGNORED, *emptied))
-        session.connection().execute(delete(ProcessRow).where(ProcessRow.seen_at < now() - _DAY))
+        clock_steps.note_time(session)
+        ignored_before = clock_steps.running_time_ago(session, periods.ignored_hours * _HOUR)
+        delivered_before = clock_steps.running_time_ago(session, periods.keep_days * _DAY)
+        read_before = clock_steps.running_time_ago(session, periods.keep_read_days * _DAY)
+        forgotten_before = clock_steps.running_time_ago(session, max(periods.keep_days, 1) * _DAY)
+    ignored = IS_IGNORED & (ImageRow.finished_at <= ignored_before)
+    delivered = ~IS_IGNORED & (ImageRow.finished_at <= delivered_before) & ~_awaited_or_sent_since(delivered_before)
+    spared = _kept_for_training(read_before)
+    if removed := sum(_remove_expired(node, each & _IS_DONE & ~spared) for each in (ignored, delivered)):
+        log.info("Retention removed the files of %d images", removed)
+    _forget_ignored(node.ledger, forgotten_before)
     node.spool.remove_abandoned_drafts()
-    _remove_strays(node, max(keep_seconds, _DAY))
+    _remove_strays(node, forgotten_before)
 
 
-def _awaited_or_recent(keep_seconds: float) -> ColumnElement[bool]:
+def evict_ignored(node: Storage, until_free_bytes: int) -> None:
+    """Remove ignored images before their time, oldest first, so that a misrouted CT cannot crowd hands out."""
+    unwanted = IS_IGNORED & _IS_DONE & ImageRow.spool_name.is_not(None) & ~_kept_for_training(0)
+    oldest = select(ImageRow.id).where(unwanted).order_by(ImageRow.finished_at).limit(_EVICTED_AT_ONCE)
+    while node.spool.free_bytes() < until_free_bytes:
+        with node.ledger.reading() as session:
+            image_ids = session.scalars(oldest).all()
+        if not image_ids:
+            return
+        _remove_files(node, image_ids, unwanted)
+        log.warning("The disk is nearly full, so %d ignored images were removed early", len(image_ids))
+
+
+def _awaited_or_sent_since(moment: float) -> ColumnElement[bool]:
     report, result = aliased(ObjectRow), aliased(ResultRow)
     return exists().where(
         result.image_id == ImageRow.id,
         report.result_id == result.id,
         DeliveryRow.object_id == report.id,
-        (DeliveryRow.state == DeliveryState.PENDING) | (DeliveryRow.sent_at > now() - keep_seconds),
+        (DeliveryRow.state == DeliveryState.PENDING) | (DeliveryRow.sent_at > moment),
     )
 
 
-def _kept_for_training(settings: Settings) -> ColumnElement[bool]:
+def _kept_for_training(read_since: float) -> ColumnElement[bool]:
     """A reader's own age makes an image a training example."""
     return exists().where(
-        ReadingRow.image_id == ImageRow.id,
-        ReadingRow.kind != ReadingKind.ACCEPTED,
-        ReadingRow.created_at > now() - settings.retention.keep_read_days * _DAY,
+        ReadingRow.image_id == ImageRow.id, ReadingRow.kind != ReadingKind.ACCEPTED, ReadingRow.created_at > read_since
     )
 
 
-def _remove_files(node: Node, expired: ColumnElement[bool]) -> int:
-    expired &= (ImageRow.state == JobState.DONE) & ~_kept_for_training(node.settings)
+def _remove_expired(node: Storage, expired: ColumnElement[bool]) -> int:
     pictured = select(ResultRow.image_id).join(ResultRow.objects).where(ObjectRow.spool_name.is_not(None))
     with node.ledger.reading() as session:
         found = set(session.scalars(select(ImageRow.id).where(expired, ImageRow.spool_name.is_not(None))))
@@ -93,24 +109,47 @@ def _remove_files(node: Node, expired: ColumnElement[bool]) -> int:
         found |= set(session.scalars(select(ImageRow.id).where(expired, ImageRow.id.in_(pictured))))
     image_ids = sorted(found)
     for start in range(0, len(image_ids), _AT_ONCE):
-        with node.ledger.writing() as session:
-            chosen = select(ImageRow).where(ImageRow.id.in_(image_ids[start : start + _AT_ONCE]), expired)
-            images = session.scalars(chosen.with_for_update(key_share=True)).all()
-            reports = select(ObjectRow).join(ObjectRow.result).where(ResultRow.image_id.in_([i.id for i in images]))
-            rows: list[ImageRow | ObjectRow] = [*images, *session.scalars(reports)]
-            names = [row.spool_name for row in rows if row.spool_name]
-            for row in rows:
-                row.spool_name = None
-        for name in names:
-            node.spool.remove(name)
+        _remove_files(node, image_ids[start : start + _AT_ONCE], expired)
     return len(image_ids)
 
 
-def _remove_strays(node: Node, after_seconds: float) -> None:
+def _remove_files(node: Storage, image_ids: Sequence[int], still: ColumnElement[bool]) -> None:
+    with node.ledger.writing() as session:
+        studies.lock_studies(session)
+        images = session.scalars(select(ImageRow).where(ImageRow.id.in_(image_ids), still)).all()
+        reports = select(ObjectRow).join(ObjectRow.result).where(ResultRow.image_id.in_([i.id for i in images]))
+        rows: list[ImageRow | ObjectRow] = [*images, *session.scalars(reports)]
+        names = [row.spool_name for row in rows if row.spool_name]
+        for row in rows:
+            row.spool_name = None
+    for name in names:
+        node.spool.remove(name)
+
+
+def _forget_ignored(ledger: Ledger, before: float) -> None:
+    """An ignored image's row answers "why is there no report?" for a while. Then its patient is forgotten."""
+    forgotten = IS_IGNORED, _IS_DONE, ImageRow.finished_at <= before, ImageRow.spool_name.is_(None), ~_IS_COPY
+    emptied = ~exists().where(ImageRow.study_id == StudyRow.id), StudyRow.last_received_at <= now() - _DAY
+    unwanted_studies = StudyRow.status == StudyStatus.IGNORED, *emptied
+    # Looked for with no lock and deleted in short turns, since the listener waits for the same writer.
+    for row, conditions in ((ImageRow, forgotten), (StudyRow, unwanted_studies)):
+        with ledger.reading() as session:
+            found = session.scalars(select(row.id).where(*conditions)).all()
+        for start in range(0, len(found), _AT_ONCE):
+            with ledger.writing(durable=False) as session:
+                studies.lock_studies(session)
+                session.connection().execute(
+                    delete(row).where(row.id.in_(found[start : start + _AT_ONCE]), *conditions)
+                )
+    with ledger.writing(durable=False) as session:
+        session.connection().execute(delete(ProcessRow).where(ProcessRow.seen_at < now() - _DAY))
+
+
+def _remove_strays(node: Storage, before: float) -> None:
     """Files that a crash left without a row. Those older than the ledger itself may belong to another, and stay."""
     with node.ledger.reading() as session:
         first = session.scalar(select(func.min(ImageRow.received_at)))
-    if first is None or first > time.time() - after_seconds:
+    if first is None or first > before:
         return
     for paths in node.spool.files():
         for start in range(0, len(paths), _AT_ONCE):
@@ -121,5 +160,5 @@ def _remove_strays(node: Node, after_seconds: float) -> None:
                         del strays[str(name)]
             for path in strays.values():
                 with suppress(FileNotFoundError):
-                    if first < path.stat().st_mtime < time.time() - after_seconds:
+                    if first < path.stat().st_mtime < before:
                         path.unlink()

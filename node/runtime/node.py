@@ -4,13 +4,14 @@ import errno
 import os
 import secrets
 import socket
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 from boneage.node.deadlines import BlockingCalls
 from boneage.node.errors import NodeError
-from boneage.node.ledger import Ledger
+from boneage.node.ledger import OUTAGES, Ledger
 from boneage.node.ledger.spool import Spool
 from boneage.node.runtime.admissions import Admissions
 from boneage.node.runtime.broker.notifier import Notifier
@@ -19,6 +20,9 @@ from boneage.node.settings import Settings
 if TYPE_CHECKING:
     from boneage.inference.reading import Policy
     from boneage.node.ledger.reports import ReportPolicy
+
+_HEADROOM_BYTES = 64 << 20
+"""Room is made this early, so that an image which is arriving does not cross the limit."""
 
 
 def _process_name() -> str:
@@ -64,8 +68,15 @@ class Node:
         return {destination.name: destination.address for destination in self.settings.destinations}
 
     def make_room(self) -> bool:
-        """Whether the disk has room for an image."""
-        return self.spool.free_bytes() >= self.settings.listener.min_free_mb << 20
+        """Whether the disk has room for an image, once ignored ones have given way."""
+        least = self.settings.listener.min_free_mb << 20
+        if self.spool.free_bytes() >= least + _HEADROOM_BYTES:
+            return True
+        from boneage.node.ledger import retention
+
+        with suppress(*OUTAGES):
+            retention.evict_ignored(self, least + _HEADROOM_BYTES)
+        return self.spool.free_bytes() >= least
 
     def ensure_room(self) -> None:
         """Call it before taking an image. Raises `OSError` if the disk is too full."""

@@ -15,9 +15,7 @@ def spool_problems(node: Node) -> list[str]:
                 "Make room, or lower retention.keep_days."
             ]
         node.spool.write_and_read()
-    except OUTAGES as error:
-        if not isinstance(error, OSError):
-            return [ledger_fault(error)]
+    except OSError as error:
         return [
             f"Cannot write to {error.filename or folder}: {error.strerror}. "
             "Check its owner, how it is mounted, and its free space and inodes."

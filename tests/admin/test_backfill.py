@@ -7,6 +7,7 @@ import pytest
 from pydicom import Dataset
 from pydicom.uid import CTImageStorage, RLELossless
 from pynetdicom import AE, evt
+from python_calamine import CalamineWorkbook
 
 from boneage.node.admin.backfill.archive import FIND, Archive, ArchiveError
 from boneage.node.admin.backfill.search import Search

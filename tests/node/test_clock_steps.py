@@ -5,6 +5,7 @@ from boneage.node.ledger import clock_steps, jobs, processes
 from boneage.node.runtime import monitoring
 from boneage.node.runtime.heartbeat import Role
 from tests.support.clock import step_clock
+from tests.support.double import Sees
 from tests.support.images import radiograph
 from tests.support.tools import wait_for
 
@@ -31,6 +32,16 @@ def test_step_back_makes_nothing_late(bench, pacs):
     wait_for(lambda: bench.work() or bench.deliver() or monitoring.status(bench.node).settled, timeout=30)
     assert [len(pacs.reports(image)) for image in (refused, abandoned)] == [1, 1]
     assert "stepped back by 120.0 minutes" in str(monitoring.health(bench.node).warnings)
+
+
+def test_step_back_does_not_prolong_the_wait_for_a_quiet_study(make_bench, pacs):
+    bench = make_bench(pacs, reports={"refusal_delay_seconds": 0.5})
+    bench.receive(image := radiograph(Sees.HALF_A_HAND))
+    bench.work()
+    note_time(bench)
+    step_clock(bench.node, -2 * HOUR)
+    note_time(bench)
+    wait_for(lambda: bench.deliver() or pacs.reports(image), timeout=30)
 
 
 def test_step_back_hides_neither_a_dead_node_nor_a_queue_that_stands_still(bench):

@@ -1,12 +1,17 @@
 import os
 import time
 
+from pydicom.uid import CTImageStorage
 from sqlalchemy import insert, update
 
+from boneage.node.intake.listener import Listener
 from boneage.node.ledger import retention
+from boneage.node.ledger.clock_steps import ClockStepRow
 from boneage.node.ledger.readings import ReadingKind, ReadingRow
 from boneage.node.ledger.tables import DeliveryRow, ImageRow
+from tests.support.clock import step_clock
 from tests.support.images import radiograph
+from tests.support.node import send
 
 DAY = 86400
 
@@ -72,3 +77,31 @@ def test_files_that_a_crash_left_without_a_row_go_but_not_those_older_than_the_l
         grow_older(bench, 50)
         assert list(spool.incoming.iterdir()) == [arriving.path]
     assert (fresh.exists(), stray.exists(), foreign.exists(), files(bench)) == (True, False, True, 3)
+
+
+def test_clock_that_steps_forward_a_year_removes_nothing_early(bench):
+    bench.run(radiograph(), radiograph(BodyPartExamined="CHEST", StudyDescription="Chest"))
+    grow_older(bench, 0.1)
+    step_clock(bench.node, 365 * DAY)
+    retention.sweep(bench.node)
+    assert files(bench) == 3
+    for days, left in ((1, 2), (28, 2), (1, 0)):
+        bench.execute(update(ClockStepRow).values(at=ClockStepRow.at - days * DAY))
+        grow_older(bench, days)
+        assert files(bench) == left
+
+
+def test_misrouted_ct_gives_way_to_hands_oldest_first(bench, pacs, monkeypatch):
+    (hand,) = bench.run(radiograph())
+    slices = bench.run(*(radiograph(Modality="CT", SOPClassUID=CTImageStorage) for _ in range(3)))
+    waiting = bench.receive(radiograph(Modality="CT", SOPClassUID=CTImageStorage))
+    monkeypatch.setattr(retention, "_EVICTED_AT_ONCE", 1)
+    capacity_mb = 1000  # and every file takes 100, so that the default limit of 512 is passed
+    monkeypatch.setattr(bench.node.spool, "free_bytes", lambda: (capacity_mb - 100 * files(bench)) << 20)
+    listener, port = Listener(bench.node), bench.node.settings.listener.port
+
+    assert send(port, radiograph()) == [0]
+    assert [bool(bench.row(row.id).spool_name) for row in slices] == [False, False, True]
+    assert send(port, radiograph(), radiograph()) == [0, 0xA700]
+    assert bench.row(hand.id).spool_name and bench.row(waiting).spool_name
+    listener.stop()

@@ -46,7 +46,7 @@ class Request:
 
 
 @dataclass(frozen=True, slots=True)
-class Visit:
+class Retrieval:
     study: Study
     fetched: int = 0
     failure: str | None = None
@@ -61,7 +61,7 @@ class Backfill:
         self._archive = Archive(node.settings.listener.ae_title, request.source, self._on_store, move_to)
         self._search = Search(self._archive, request.phrases, warn)
 
-    def visits(self, on_day: Callable[[date], None]) -> Iterator[Visit]:
+    def retrievals(self, on_day: Callable[[date], None]) -> Iterator[Retrieval]:
         """Each study, as soon as its images are safe in the node."""
         with ExitStack() as stack:
             stack.enter_context(closing(self._archive))
@@ -73,11 +73,11 @@ class Backfill:
             for day in self._request.days:
                 on_day(day)
                 for study in self._search.studies(day):
-                    visit = Visit(study) if self._request.dry_run else self._fetch(study)
-                    yield visit
-                    failures = failures + 1 if visit.failure else 0 if visit.fetched else failures
+                    retrieval = Retrieval(study) if self._request.dry_run else self._fetch(study)
+                    yield retrieval
+                    failures = failures + 1 if retrieval.failure else 0 if retrieval.fetched else failures
                     if failures >= _MOST_FAILURES_IN_A_ROW:
-                        raise NodeError(f"{failures} studies in a row could not be retrieved. {visit.failure}")
+                        raise NodeError(f"{failures} studies in a row could not be retrieved. {retrieval.failure}")
 
     def wait(self, until_at_most: int = 0) -> None:
         """For the workers, which take these jobs only when no live image waits."""
@@ -92,7 +92,7 @@ class Backfill:
                 deadline = time.monotonic() + _WORKER_PATIENCE_SECONDS
             time.sleep(_POLL_SECONDS)
 
-    def _fetch(self, study: Study) -> Visit:
+    def _fetch(self, study: Study) -> Retrieval:
         self.wait(until_at_most=_MOST_WAITING)
         fetched = 0
         failure = None
@@ -111,7 +111,7 @@ class Backfill:
                     failure = f"{self._request.source.name} reported success, but the images did not arrive here."
         except ArchiveError as error:
             failure = str(error)
-        return Visit(study, fetched, failure)
+        return Retrieval(study, fetched, failure)
 
     def _lacking(self, study: Study, instance_uids: list[str]) -> list[str]:
         """Neither our own reports, nor images that the node has, short of those whose reports are only now wanted."""

@@ -1,42 +1,47 @@
-"""The CSV of a backfill: a row for each age or refusal, and one for each study that has neither."""
+"""The spreadsheet of a backfill: a row for each study."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from boneage.inference.refusal import Outcome
-from boneage.node.admin.backfill.run import Visit
+from boneage.inference.table_writer import table_file
+from boneage.node.admin.backfill.run import Retrieval
 from boneage.node.ledger import Session, search, studies
 from boneage.node.ledger.tables import JobState
 from boneage.node.reports import table
-from boneage.node.runtime.node import Node
+from boneage.node.runtime.actor import Actor
 
 _COLUMNS = ("study_uid", "description", "image_uid", *table.COLUMNS, "read_by")
 
 
-def write_sheet(node: Node, visits: Iterable[Visit], path: Path, dry_run: bool) -> Counter[str]:
+def write_sheet(actor: Actor, retrievals: Sequence[Retrieval], path: Path, dry_run: bool) -> Counter[str]:
     """Returns the number of rows with each outcome."""
     outcomes: Counter[str] = Counter()
-    with table.writing(path, _COLUMNS) as write:
-        for visit in visits:
-            study = visit.study
+    with actor.node.ledger.reading() as session:
+        listed = [study.id for each in retrievals for study in search.with_uid(session, each.study.uid)]
+    with actor.node.ledger.writing() as session:
+        actor.did(session, "backfilled", detail=f"{len(retrievals)} studies to {path}", listed=listed)
+    with table_file(path, _COLUMNS) as write:
+        for retrieval in retrievals:
+            study = retrieval.study
             known = {"study_uid": study.uid, "description": study.description, "study_date": study.day}
             known |= {"patient_id": study.patient_id, "accession_number": study.accession_number}
-            with node.ledger.reading() as session:
-                for row in _rows(session, visit, dry_run):
+            with actor.node.ledger.reading() as session:
+                for row in _rows(session, retrieval, dry_run):
                     write(known | row)
                     outcomes[str(row["outcome"])] += 1
     return outcomes
 
 
-def _rows(session: Session, visit: Visit, dry_run: bool) -> Iterator[dict[str, object]]:
-    known = search.with_uid(session, visit.study.uid)
+def _rows(session: Session, retrieval: Retrieval, dry_run: bool) -> Iterator[dict[str, object]]:
+    known = search.with_uid(session, retrieval.study.uid)
     found = [studies.result_of(row) for study in known if (row := studies.report(session, study.id))]
     for result in found:
         yield table.cells(result) | {"image_uid": result.header.sop_instance_uid, "read_by": result.read_by}
-    if visit.failure:
-        yield {"outcome": "not retrieved", "message": visit.failure}
-    if found or visit.failure:
+    if retrieval.failure:
+        yield {"outcome": "not retrieved", "message": retrieval.failure}
+    if found or retrieval.failure:
         return
     images = [image for study in known for image in studies.images(session, study.id)]
     if any(image.state is JobState.OPEN for image in images):

@@ -1,4 +1,4 @@
-"""Plain pictures dressed as a modality would send them."""
+"""Plain pictures as DICOM, the way a modality would send them."""
 
 from datetime import date, datetime, timedelta
 from pathlib import Path

@@ -21,10 +21,11 @@ from boneage.node.admin.demo.pacs import StandInPacs
 from boneage.node.clinic.forms import Form
 from boneage.node.delivery.dimse import associate
 from boneage.node.errors import NodeError
+from boneage.node.ledger.processes import FAILED
 from boneage.node.ledger.search import latest_image
 from boneage.node.ledger.tables import ObjectRow
 from boneage.node.runtime import logs
-from boneage.node.runtime.monitoring import health
+from boneage.node.runtime.monitoring import judge, status
 from boneage.node.runtime.node import Node
 from boneage.node.runtime.supervisor import supervise
 from boneage.node.settings import Destination, load_settings
@@ -62,7 +63,7 @@ class Tour:
         if turned_away := self._send(file):
             print(f"\n{name}\n  Not taken: {turned_away}")
             return
-        self.wait(lambda: (state := health(self.node)).waiting_jobs == state.undelivered_objects == 0)
+        self.wait(lambda: status(self.node).settled)
         print(f"\n{name}")
         with self.node.ledger.reading() as session:
             image = latest_image(session)
@@ -79,7 +80,7 @@ class Tour:
         if out:
             self._save(image.id, arrived, out)
 
-    def dress(self, file: Path, sex: Sex | None) -> Path | str:
+    def as_dicom(self, file: Path, sex: Sex | None) -> Path | str:
         """DICOM goes as it is, and a PNG or JPEG as a CR of a hand. Text says why a file cannot be sent."""
         image, header = read_file(file, sex, policy=None)
         if header is not None:
@@ -132,6 +133,15 @@ def content_lines(item: Dataset, depth: int = 0) -> Iterator[tuple[int, str]]:
         yield from content_lines(child, depth + (child.ValueType == "NUM"))
 
 
+def _is_ready(node: Node) -> bool:
+    """A real node waits for its GPU for ever, and a demo should not."""
+    state = status(node)
+    for process in state.processes:
+        if process.role.startswith(FAILED):
+            raise NodeError(process.detail)
+    return judge(node, state).ok
+
+
 @contextmanager
 def tour(folder: Path, with_console: bool, stopping: threading.Event) -> Iterator[Tour]:
     pacs = StandInPacs()
@@ -152,7 +162,7 @@ def tour(folder: Path, with_console: bool, stopping: threading.Event) -> Iterato
                 time.sleep(0.03)
 
         try:
-            wait(lambda: health(node).ok and (not with_console or is_listening(settings.console.port)))
+            wait(lambda: _is_ready(node) and (not with_console or is_listening(settings.console.port)))
             yield Tour(folder, node, pacs, wait)
         finally:
             stopping.set()
