@@ -73,8 +73,6 @@ def _site_model(settings: "Settings") -> Bundle | Path | None:
     """The model that the node reports with, which a promotion may have changed. The ledger is only read."""
     if settings.ledger.url is None and not settings.models_dir.exists():
         return settings.worker.model
-    from sqlalchemy.exc import DBAPIError
-
     from boneage.node.ledger import Ledger, models
     from boneage.node.ledger.database import ledger_url
     from boneage.node.ledger.errors import OUTAGES
@@ -83,7 +81,7 @@ def _site_model(settings: "Settings") -> Bundle | Path | None:
     try:
         with closing(Ledger(ledger_url(settings))) as ledger, ledger.reading() as session:
             live, known = models.in_service(session).live, {row.id for row in models.listed(session)}
-    except (*OUTAGES, DBAPIError) as error:
+    except OUTAGES as error:
         cause = getattr(error, "orig", error)
         raise NodeError(f"Cannot ask the node's ledger for its model: {cause}. Name one with --model.") from None
     configured = store.checked(settings.worker.model) if settings.worker.model else None

@@ -28,9 +28,10 @@ def status(
     node = actor.node
     if dismiss is not None:
         with node.ledger.writing() as session:
-            if not notices.dismiss(session, dismiss):
+            notice = next((row for row in notices.undismissed(session) if row.id == dismiss), None)
+            if not (notice and notices.dismiss(session, dismiss)):
                 raise NodeError(f"There is no open notice {dismiss}.")
-            actor.did(session, "dismissed notice", detail=f"notice {dismiss}")
+            actor.did(session, "dismissed notice", notice.image_id, notice.message)
     health, state = monitoring.examine(node)
     if as_json:
         details = state and {

@@ -9,7 +9,7 @@ from pydicom.uid import CTImageStorage, RLELossless
 from pynetdicom import AE, evt
 from python_calamine import CalamineWorkbook
 
-from boneage.node.admin.backfill.archive import FIND, Archive, ArchiveError
+from boneage.node.admin.backfill.archive import FIND, GET, Archive, ArchiveError
 from boneage.node.admin.backfill.search import Search
 from boneage.node.ledger.tables import BACKFILL
 from boneage.node.reports.elements import dataset
@@ -23,11 +23,13 @@ from tests.support.tools import free_port
 
 MOVE_PORT = free_port()
 CAP = 12
+FUJI_CR = "1.2.392.200036.9125.1.1.2"
 
 
 @pytest.fixture(scope="module")
 def archive(tmp_path_factory):
-    with Orthanc(tmp_path_factory.mktemp("archive"), {"BONEAGE-PAST": MOVE_PORT}, LimitFindResults=CAP) as orthanc:
+    config = {"LimitFindResults": CAP, "UnknownSopClassAccepted": True}
+    with Orthanc(tmp_path_factory.mktemp("archive"), {"BONEAGE-PAST": MOVE_PORT}, **config) as orthanc:
         yield orthanc
 
 
@@ -223,8 +225,22 @@ def test_it_needs_a_worker_and_a_pacs_that_answers_queries(pacs, tmp_path, sheet
 
 
 def test_workbook_keeps_ids_as_text_and_a_makers_private_class_is_retrieved(node, past, tmp_path):
-    image = past("20200601", PatientID="00400100", SOPClassUID="1.2.392.200036.9125.1.1.2")
-    done = node.command("backfill", *options(tmp_path / "past.xlsx", "2020-06-01"))
+    image = past("20200601", PatientID="00400100", SOPClassUID=FUJI_CR)
+    done = node.command("backfill", *options(tmp_path / "past.xlsx", "2020-06-01"), "--move-port", MOVE_PORT)
     assert done.returncode == 0, done.stderr
     row = dict(zip(*CalamineWorkbook.from_path(tmp_path / "past.xlsx").get_sheet_by_index(0).to_python(), strict=True))
     assert (row["patient_id"], row["bone_age_months"]) == ("00400100", expected_age(image))
+
+
+def test_c_get_offers_a_makers_private_class():
+    """Orthanc grants no role for a class that it does not know, so it gives those only by C-MOVE."""
+    image, received = radiograph(SOPClassUID=FUJI_CR), []
+    (provider := AE()).add_supported_context(GET)
+    provider.add_supported_context(FUJI_CR, scu_role=False, scp_role=True)
+    handlers = [(evt.EVT_C_GET, lambda _: iter([1, (0xFF00, image)]))]
+    server = provider.start_server(("127.0.0.1", 0), block=False, evt_handlers=handlers)
+    peer = Destination(ae_title="PACS", host="127.0.0.1", port=server.server_address[1])
+    with closing(Archive("BONEAGE", peer, lambda event: received.append(event.dataset) or 0, None)) as archive:
+        archive.retrieve(image.StudyInstanceUID, image.SeriesInstanceUID, FUJI_CR, [image.SOPInstanceUID])
+    server.shutdown()
+    assert [each.SOPInstanceUID for each in received] == [image.SOPInstanceUID]

@@ -4,6 +4,7 @@ import fcntl
 import shutil
 import sqlite3
 import subprocess
+import sys
 import threading
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime, timedelta
@@ -26,6 +27,7 @@ from boneage.node.runtime.heartbeat import Role, heartbeat
 from boneage.node.runtime.metrics import exposition
 from boneage.node.runtime.node import Node
 from boneage.node.settings import load_settings
+from tests.support import double
 from tests.support.certificates import Authority
 from tests.support.images import expected_age, radiograph
 from tests.support.node import RunningNode, send, write_config
@@ -339,3 +341,16 @@ def test_broker_that_is_down_is_a_warning(make_bench, pacs):
         stack.callback(stopping.set)
         wait_for(lambda: "broker is unreachable" in str(monitoring.health(node).warnings))
         assert b"boneage_broker_up 0.0" in exposition(node)[0]
+
+
+def test_images_are_received_while_the_worker_waits_for_its_gpu(pacs, tmp_path):
+    hidden = {"CUDA_VISIBLE_DEVICES": "-1"}
+    with RunningNode(tmp_path, pacs, real=True, environment=hidden, worker={"engine": "tensorrt"}) as node:
+        node.supervisor = node.start("serve")
+        node.wait(lambda: "The worker ended with status 75" in node.log and is_listening(node.port))
+        node.send(image := radiograph())
+        assert "No worker is running. Cannot run model" in str(monitoring.health(node.handle).problems)
+        node.program = [sys.executable, "-P", double.__file__]  # as when the GPU has come up
+        node.start("worker")
+        assert bone_age(pacs.wait_for_reports(image)[0]) == expected_age(image)
+        assert node.supervisor.poll() is None

@@ -86,7 +86,7 @@ class Archive:
         if status.get("Status") == 0:
             return
         if not self._move_to:
-            raise ArchiveError(self._failure("C-GET", status))
+            raise ArchiveError(f"{self._failure('C-GET', status)} If that lasts, use C-MOVE, with --move-port.")
         remedy = f"Check that it knows {self._move_to} at the --move-port, and is among listener.allowed_senders."
         raise ArchiveError(f"{self._failure('C-MOVE', status)} {remedy}")
 
