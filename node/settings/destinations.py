@@ -11,6 +11,7 @@ from boneage.node.settings.values import AeTitle, AnyCase, Port, Section
 _HTTP = ("username", "password", "token")
 _OAUTH = ("token_url", "client_id", "client_secret")
 _HL7_NAMES = ("sending_application", "sending_facility", "receiving_application", "receiving_facility")
+_SERVICES = {"dicom": "C-STORE", "dicomweb": "STOW-RS", "hl7": "HL7", "fhir": "FHIR"}
 _REQUIRED = {"dicom": ("ae_title", "host", "port"), "dicomweb": ("url",), "hl7": ("host", "port"), "fhir": ("url",)}
 _OPTIONAL = {
     "dicom": (),
@@ -91,13 +92,13 @@ class Destination(Section):
             if self.ae_title or self.host or self.port:
                 raise ValueError("give either url (STOW-RS) or ae_title, host and port (C-STORE), not both")
             self._derive(protocol="dicomweb")
+        self._derive(name=self.name or self.ae_title or self.host or (self.url and self.url.host))
         self._check_keys()
         self._check_credentials()
         self._check_urls()
         self._check_forms()
         if self.protocol == "dicomweb":  # archives' manuals often give the STOW-RS address itself
             self._derive(url=HttpUrl(str(self.url).rstrip("/").removesuffix("/studies")))
-        self._derive(name=self.name or self.ae_title or self.host or (self.url and self.url.host))
         return self
 
     def _derive(self, **values: object) -> None:
@@ -113,7 +114,8 @@ class Destination(Section):
         for key in type(self).model_fields:
             takers = [protocol for protocol in keys if key in keys[protocol]]
             if takers and getattr(self, key) and self.protocol not in takers:
-                raise ValueError(f"{key} is only for protocol {' or '.join(takers)}, and this is {self.protocol}")
+                only = f"{key} is only for protocol {' or '.join(takers)}"
+                raise ValueError(f"{self.name} takes {_SERVICES[self.protocol]}, and {only}")
 
     def _check_credentials(self) -> None:
         oauth = [key for key in (*_OAUTH, "scope") if getattr(self, key)]

@@ -36,7 +36,7 @@ def test_defaults_follow_the_protocol(stated, derived):
         (HL7 | {"ae_title": "RIS"}, "ae_title is only for protocol dicom"),
         (HL7 | {"forms": ["pdf"]}, "forms is only for protocol dicom or dicomweb"),
         (HL7 | {"receiving_application": "RIS\rPID"}, "line break"),
-        ({"url": "https://ehr/fhir", "patient_system": "urn:oid:1.2"}, "only for protocol fhir, and this is dicomweb"),
+        ({"url": "https://ehr/fhir", "patient_system": "urn:oid:1.2"}, "ehr takes STOW-RS, and patient_system is"),
         (FHIR | {"token": "hush\r\nHost: other"}, "one line"),
         (FHIR | {"client_id": "node"}, "token_url and client_secret must be too"),
         (FHIR | CLIENT | {"token": "hush"}, "not both"),

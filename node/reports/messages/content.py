@@ -13,8 +13,6 @@ from boneage.node.reports.sr.codes import PRIVATE_SCHEME, Code
 
 INTERVAL_LOW = Code("INTERVAL-LOW", PRIVATE_SCHEME, "Lower end of the model's 90% interval")
 INTERVAL_HIGH = Code("INTERVAL-HIGH", PRIVATE_SCHEME, "Upper end of the model's 90% interval")
-ADULT_LOW = Code("ADULT-HEIGHT-LOW", PRIVATE_SCHEME, "Lower end of the predicted adult height's range")
-ADULT_HIGH = Code("ADULT-HEIGHT-HIGH", PRIVATE_SCHEME, "Upper end of the predicted adult height's range")
 # The SR tells these apart by their place in its tree. In a list of observations, the code alone must.
 HEIGHT_CENTILE = Code("HEIGHT-CENTILE", PRIVATE_SCHEME, "Height centile")
 REGION_AGES = {
@@ -44,7 +42,8 @@ def report_key(result: Result) -> uuid.UUID:
 
 def has_unknown_encoding(result: Result) -> bool:
     """The header's texts then stand for the bytes that came, and not for the characters that were meant."""
-    return bool(result.header.verbatim and not result.header.verbatim.legible)
+    verbatim = result.header.verbatim_in_force
+    return bool(verbatim and not verbatim.legible)
 
 
 def remarks(result: Result) -> list[str]:
@@ -91,7 +90,7 @@ def _heights(result: Result) -> Iterator[Figure]:
     # As an observation of its own, a height of unknown date would land on the child's growth chart.
     used = (Figure(codes.HEIGHT, result.height_cm, codes.CM),) if result.height_cm else ()
     if adult := result.adult_height:
-        ends = zip((ADULT_LOW, ADULT_HIGH), adult.range_cm or (), strict=False)
+        ends = zip((codes.ADULT_HEIGHT_LOW, codes.ADULT_HEIGHT_HIGH), adult.range_cm or (), strict=False)
         parts = (*(Figure(code, cm, codes.CM) for code, cm in ends), *used)
         yield Figure(codes.ADULT_HEIGHT, adult.cm, codes.CM, method=codes.BAYLEY_PINNEAU, parts=parts)
     if (height := result.height) and height.sd_score is not None and height.centile is not None:
