@@ -1,6 +1,7 @@
 """The C-ECHO and C-STORE provider."""
 
 import errno
+import gc
 import logging
 import threading
 import time
@@ -42,6 +43,7 @@ _FINISH_SECONDS = 20
 def run_listener(node: Node, stopping: threading.Event) -> None:
     node.spool.remove_abandoned_drafts()
     node.notifier.wake_workers()  # connects now, so that the first image does not wait for it
+    gc.freeze()  # pynetdicom collects every 60 connections or 30 seconds, which would stall an image for 100 ms
     listener = Listener(node)
     settings = node.settings.listener
     address = f"{settings.ae_title} on {settings.host}:{settings.port}" + (" with TLS" if settings.tls else "")

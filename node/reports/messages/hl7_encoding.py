@@ -56,6 +56,6 @@ def _assign(segment: hl7.Segment, value: Value, *place: int) -> None:
         for number, part in enumerate(value, 1):
             _assign(segment, part, *place, number)
     elif value:
-        # The library would write other scripts as code points, where HL7 means bytes, so it gets only the ASCII.
-        escaped = re.sub(r"[\x00-\x7f]+", lambda run: hl7.util.escape(segment, run[0], _CONTROLS), value)
+        # The library would write other scripts as code points, where HL7 means bytes, so it gets only these.
+        escaped = re.sub(r"[|^~\\&\x00-\x1f\x7f]+", lambda run: hl7.util.escape(segment, run[0], _CONTROLS), value)
         segment.assign_field(escaped, *place, *[1] * (4 - len(place)))
