@@ -15,6 +15,7 @@ from pydicom.encaps import itemize_fragment
 from pydicom.filebase import DicomBytesIO
 from pydicom.filewriter import write_data_element
 from pydicom.tag import BaseTag, Tag
+from pydicom.uid import PYDICOM_IMPLEMENTATION_UID
 
 Attributes = dict[str, object]
 """Values by keyword. A sequence is a list of `Attributes`, or `Items`. Bulk data is a `memoryview`."""
@@ -64,6 +65,19 @@ def encode(attributes: Attributes, text: TextEncoder, constant: Encoded | None =
 
 def item(attributes: Attributes, text: TextEncoder, constant: Encoded | None = None) -> Items:
     return Items(itemize_fragment(b"".join(encode(attributes, text, constant))))
+
+
+def file_start(sop_class_uid: str, sop_instance_uid: str, transfer_syntax_uid: str) -> bytes:
+    """PS3.10 7.1: the preamble and the file meta information, which go before a data set."""
+    meta: Attributes = {
+        "FileMetaInformationVersion": b"\0\1",
+        "MediaStorageSOPClassUID": sop_class_uid,
+        "MediaStorageSOPInstanceUID": sop_instance_uid,
+        "TransferSyntaxUID": transfer_syntax_uid,
+        "ImplementationClassUID": PYDICOM_IMPLEMENTATION_UID,
+    }
+    group = b"".join(encode(meta, transliterated))
+    return bytes(128) + b"DICM" + _element("FileMetaInformationGroupLength", len(group)) + group
 
 
 @lru_cache(maxsize=256, typed=True)  # Half of a report's values are those of the last report.

@@ -5,7 +5,7 @@ from datetime import date, datetime
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 
-from pydicom.uid import PYDICOM_IMPLEMENTATION_UID, ExplicitVRLittleEndian
+from pydicom.uid import ExplicitVRLittleEndian
 
 from boneage.inference.reading.policy import MANUFACTURER
 from boneage.node.clinic.forms import Form
@@ -16,7 +16,6 @@ from boneage.node.reports.elements import Attributes, TextEncoder
 
 # High numbers sort the reports after the modality's own series.
 _SERIES_NUMBERS = {Form.SR: 9001, Form.ENHANCED_SR: 9002, Form.PICTURE: 9003, Form.PDF: 9004}
-_PREAMBLE = bytes(128) + b"DICM"
 
 
 def derived_uid(*parts: str) -> str:
@@ -147,17 +146,8 @@ def own_text(header: SourceHeader) -> TextEncoder:
 
 
 def encode(result: Result, form: Form, attributes: Attributes) -> bytes:
-    """As a DICOM file, PS3.10 7.1."""
+    """As a DICOM file."""
     verbatim, own = result.header.verbatim_in_force, own_text(result.header)
     text: TextEncoder = (lambda value: verbatim.bytes_of(value) or own(value)) if verbatim else own
-    common = common_attributes(result, form)
-    meta: Attributes = {
-        "FileMetaInformationVersion": b"\0\1",
-        "MediaStorageSOPClassUID": common["SOPClassUID"],
-        "MediaStorageSOPInstanceUID": common["SOPInstanceUID"],
-        "TransferSyntaxUID": ExplicitVRLittleEndian,
-        "ImplementationClassUID": PYDICOM_IMPLEMENTATION_UID,
-    }
-    group = elements.encode(meta, own)
-    length = elements.encode({"FileMetaInformationGroupLength": sum(map(len, group))}, own)
-    return b"".join([_PREAMBLE, *length, *group, *elements.encode(common | attributes, text)])
+    start = elements.file_start(form.sop_class_uid, instance_uid(result.uid, form), ExplicitVRLittleEndian)
+    return b"".join([start, *elements.encode(common_attributes(result, form) | attributes, text)])
