@@ -6,34 +6,12 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from boneage.node.clinic.keywords import IMAGE_TEXTS
 from boneage.node.clinic.verbatim import Verbatim
 
 if TYPE_CHECKING:
     from pydicom import Dataset
 
-FILING_TEXTS = {
-    "patient_name": "PatientName",
-    "patient_id": "PatientID",
-    "issuer": "IssuerOfPatientID",
-    "accession_number": "AccessionNumber",
-    "referring_physician": "ReferringPhysicianName",
-    "study_id": "StudyID",
-    "study_description": "StudyDescription",
-    "study_uid": "StudyInstanceUID",
-}
-REQUEST_TEXTS = {
-    "placer_order_number": "PlacerOrderNumberImagingServiceRequest",
-    "filler_order_number": "FillerOrderNumberImagingServiceRequest",
-    "requested_procedure_id": "RequestedProcedureID",
-    "requested_procedure_description": "RequestedProcedureDescription",
-}
-CODE_PARTS = ("CodeValue", "CodingSchemeDesignator", "CodeMeaning")
-IMAGE_TEXTS = {
-    "series_uid": "SeriesInstanceUID",
-    "sop_class_uid": "SOPClassUID",
-    "sop_instance_uid": "SOPInstanceUID",
-    "modality": "Modality",
-}
 IMAGE_FIELDS = frozenset({*IMAGE_TEXTS, "image_date", "exposed_at", "laterality", "rows", "columns"})
 """What differs among a study's images. Every other field is the patient's or the study's."""
 _SECONDARY_CAPTURE = "1.2.840.10008.5.1.4.1.1.7"
@@ -92,7 +70,8 @@ class SourceHeader(BaseModel):
         # Assessing a PNG should not wait for pydicom to load.
         from boneage.node.clinic.header_reader import header_fields
 
-        return cls.model_validate(header_fields(source))
+        fields = header_fields(source)
+        return cls.model_validate(fields | {"series_uid": fields["series_uid"] or new_uid()})
 
     @classmethod
     def without_dicom(cls, rows: int, columns: int) -> Self:

@@ -6,7 +6,7 @@ from datetime import date
 from pydicom import Dataset
 
 from boneage.inference.reading import attributes
-from boneage.node.clinic.header import CODE_PARTS, FILING_TEXTS, IMAGE_TEXTS, REQUEST_TEXTS, new_uid
+from boneage.node.clinic.keywords import CODE_PARTS, FILING_TEXTS, IMAGE_TEXTS, REQUEST_TEXTS
 from boneage.node.clinic.text_reader import TextReader
 from boneage.node.clinic.verbatim import clean
 
@@ -39,7 +39,6 @@ def header_fields(source: Dataset) -> dict[str, object]:
             "verbatim": reader.verbatim(texts["patient_name"], identifiers),
             "utc_offset": offset if re.fullmatch(r"[+-](0\d|1[0-4])[0-5]\d", offset) else "",
             "sop_class_uid": texts["sop_class_uid"] or _text(file_meta, "MediaStorageSOPClassUID"),
-            "series_uid": texts["series_uid"] or new_uid(),
             "issuers": issuers,
             "sex": str(sex) if sex in ("F", "M", "O") else "",
             "birth_date": _date(source, "PatientBirthDate"),

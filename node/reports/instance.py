@@ -9,7 +9,8 @@ from pydicom.uid import ExplicitVRLittleEndian
 
 from boneage.inference.reading.policy import MANUFACTURER
 from boneage.node.clinic.forms import Form
-from boneage.node.clinic.header import CODE_PARTS, FILING_TEXTS, SourceHeader
+from boneage.node.clinic.header import SourceHeader
+from boneage.node.clinic.keywords import CODE_PARTS, FILING_TEXTS
 from boneage.node.clinic.result import Result
 from boneage.node.reports import elements, wording
 from boneage.node.reports.elements import Attributes, TextEncoder

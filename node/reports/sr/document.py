@@ -1,7 +1,8 @@
 """The SR's own modules, around its content."""
 
 from boneage.node.clinic.forms import Form
-from boneage.node.clinic.header import REQUEST_TEXTS, SourceHeader
+from boneage.node.clinic.header import SourceHeader
+from boneage.node.clinic.keywords import REQUEST_TEXTS
 from boneage.node.clinic.result import Result, Signature
 from boneage.node.reports import instance
 from boneage.node.reports.elements import Attributes, item, utf8
