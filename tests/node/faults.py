@@ -80,7 +80,7 @@ def make_images(folder, count, radiographs, rng):
         if sources:
             image = as_computed_radiograph(read_radiograph(sources[number % len(sources)]).pixels, **attributes)
         else:
-            image = radiograph(Sees.HALF_A_HAND if number % 25 == 0 else Sees.HAND, rows=1000, **attributes)
+            image = radiograph(Sees.HALF_A_HAND if number % 25 == 0 else Sees.HAND, **attributes)
         yield save(image, folder / f"{number}.dcm")
 
 
