@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from sqlalchemy import ForeignKey, delete, func, select, update
+from sqlalchemy import ForeignKey, delete, false, func, select, update
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from boneage.inference.assessment import Assessment, Scale
@@ -32,6 +32,9 @@ class ShadowRow(Base):
     months: Mapped[float | None]
     live_months: Mapped[float | None]
     """None where that model gave no age."""
+    at_or_below: Mapped[bool] = mapped_column(server_default=false())
+    live_at_or_below: Mapped[bool] = mapped_column(server_default=false())
+    """That model's age is only an upper bound, as for an infant."""
 
 
 _WAITING = ShadowRow.due_at.is_not(None)
@@ -105,12 +108,15 @@ class Answer(NamedTuple):
     sex: str
     live_months: float | None
     months: float | None
+    live_at_or_below: bool
+    at_or_below: bool
 
 
 def answers(session: Session, model_id: str, live_id: str | None) -> list[Answer]:
     """Those that were given beside this live model, for the sex that the study has now."""
     runs = (
         select(ImageRow.id, SPLIT_GROUP, ImageRow.scanner, ShadowRow.sex, ShadowRow.live_months, ShadowRow.months)
+        .add_columns(ShadowRow.live_at_or_below, ShadowRow.at_or_below)
         .join(ShadowRow, ShadowRow.image_id == ImageRow.id)
         .join(StudyRow, (StudyRow.id == ImageRow.study_id) & (StudyRow.sex == ShadowRow.sex))
         .where(ShadowRow.model_id == model_id, ShadowRow.live_model_id == live_id)

@@ -28,6 +28,8 @@ class Pair(NamedTuple):
     sex: str
     old: float
     new: float
+    old_at_or_below: bool
+    new_at_or_below: bool
     label: Label | None
 
     @property
@@ -99,8 +101,8 @@ def compare(node: Node, old: Bundle, new: Bundle) -> Comparison:
         learnt = exports.children_exported(session, before=models.added_at(session, new.model_id) or 0)
         waiting = shadows.waiting(session, new.model_id)
     pairs = [
-        Pair(child, scanner, sex, was, would_be, known.get(image_id))
-        for image_id, child, scanner, sex, was, would_be in rows
+        Pair(child, scanner, sex, was, would_be, was_bound, would_be_bound, known.get(image_id))
+        for image_id, child, scanner, sex, was, would_be, was_bound, would_be_bound in rows
         if was is not None and would_be is not None
     ]
     held_out = [pair for pair in pairs if pair.label and pair.child not in learnt]
@@ -160,13 +162,14 @@ def _shift(group: str, pairs: list[Pair]) -> Shift:
     )
 
 
-def _error(months: float, pair: Pair, bundle: Bundle) -> float:
+def _error(months: float, at_or_below: bool, pair: Pair, bundle: Bundle) -> float:
     mature = months >= bundle.manifest.limits.mature_months[Sex(pair.sex)]
-    return error_months(months, pair.months, at_or_above=mature, at_or_below=False)
+    return error_months(months, pair.months, at_or_above=mature, at_or_below=at_or_below)
 
 
 def _errors(group: str, pairs: list[Pair], live: Bundle, candidate: Bundle) -> Errors:
-    old, new = [_error(pair.old, pair, live) for pair in pairs], [_error(pair.new, pair, candidate) for pair in pairs]
+    old = [_error(pair.old, pair.old_at_or_below, pair, live) for pair in pairs]
+    new = [_error(pair.new, pair.new_at_or_below, pair, candidate) for pair in pairs]
     return Errors(
         group,
         images=len(pairs),

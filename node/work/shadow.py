@@ -1,4 +1,4 @@
-"""Runs the shadow model on one image that has its result already. It stores two numbers, and sends nothing."""
+"""Runs the shadow model on one image that has its result already. It stores two ages, and sends nothing."""
 
 import logging
 from dataclasses import replace
@@ -38,22 +38,28 @@ def _answers(node: Node, run: ShadowRow, live: Assessor, shadow: Assessor) -> di
             return {}
     spool_name, sex, reported = subject
     same = reported and (reported.model_id, reported.sex) == (live.model_id, sex)
-    live_months = reported.bone_age_months if reported and same else None
-    months = None
+    old, new = reported if same else None, None
     try:
         if run.attempts <= _ATTEMPTS:  # else workers have died of it, and it counts as giving no age
             radiograph = read_radiograph(node.spool.path(spool_name), policy=None)
             if not isinstance(radiograph, Radiograph):
                 return {}
-            live_months = live_months if same else _months(live, radiograph, sex)
-            months = _months(shadow, radiograph, sex)
+            old = old or _assessed(live, radiograph, sex)
+            new = _assessed(shadow, radiograph, sex)
     except FileNotFoundError:  # retention has just removed it
         return {}
     except Exception:
         log.exception("The shadow model failed on image %d", run.image_id)
-    return {"live_model_id": live.model_id, "sex": sex.value, "months": months, "live_months": live_months}
+    return {
+        "live_model_id": live.model_id,
+        "sex": sex.value,
+        "months": new and new.bone_age_months,
+        "live_months": old and old.bone_age_months,
+        "at_or_below": bool(new and new.at_or_below),
+        "live_at_or_below": bool(old and old.at_or_below),
+    }
 
 
-def _months(assessor: Assessor, radiograph: Radiograph, sex: Sex) -> float | None:
+def _assessed(assessor: Assessor, radiograph: Radiograph, sex: Sex) -> Assessment | None:
     (finding,) = assessor.assess_batch([replace(radiograph, sex=sex)])
-    return finding.bone_age_months if isinstance(finding, Assessment) else None
+    return finding if isinstance(finding, Assessment) else None

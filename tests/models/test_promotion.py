@@ -17,7 +17,7 @@ from boneage.node.models import registry, store
 from boneage.node.models.export.folder import export
 from boneage.node.models.statistics import mean
 from boneage.node.work import loaded_models
-from tests.support.bundles import shifted
+from tests.support.bundles import BundleDouble, shifted
 from tests.support.images import expected_age, radiograph
 from tests.support.pacs import bone_age
 
@@ -111,6 +111,14 @@ def test_children_whose_ages_were_exported_count_only_for_a_model_that_came_befo
 def test_an_age_at_the_end_of_the_scale_agrees_with_any_older_reading(site):
     site.read(site.assess(2), above_model=6)
     found = site.shadow(site.add("short", 0, limits=Limits(mature_months={"F": 1, "M": 1})))
+    assert (found.errors[0].old_mae_months, found.errors[0].new_mae_months) == (6, 0)
+
+
+def test_an_infants_bound_agrees_with_any_younger_reading(site, monkeypatch):
+    plain = BundleDouble._assess
+    site.read(site.assess(2), above_model=-6)
+    monkeypatch.setattr(BundleDouble, "_assess", lambda *arguments: replace(plain(*arguments), at_or_below=True))
+    found = site.shadow(site.add("bounded", 0))
     assert (found.errors[0].old_mae_months, found.errors[0].new_mae_months) == (6, 0)
 
 
