@@ -53,7 +53,7 @@ def from_our_page(request: Request) -> bool:
 
 async def check_form(request: Request, cookie_name: str) -> None:
     """Raise unless the posted form came from a page that was made for this cookie."""
-    form = await request.form(max_files=1, max_fields=20)
+    form = await request.form(max_files=1, max_fields=30)
     secret, token = cookie(request, cookie_name), str(form.get("csrf", ""))
     # Another port of this host can set our cookies, so the browser's own word counts as well.
     foreign = request.headers.get("sec-fetch-site", "same-origin") not in ("same-origin", "none")

@@ -4,16 +4,27 @@ from http import HTTPStatus
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 from starlette.concurrency import run_in_threadpool
 
-from boneage.node.console import blind, overview, pictures, review, studies, trail, trials, users
+from boneage.inference.table_writer import XLSX_MEDIA_TYPE
+from boneage.node.console import (
+    blind,
+    children,
+    deliveries,
+    downloads,
+    overview,
+    pictures,
+    review,
+    studies,
+    trail,
+    trials,
+    users,
+    worklist,
+)
 from boneage.node.console.access import Program, RowId
 from boneage.node.console.errors import must_administer
-from boneage.node.console.spreadsheet import worklist_csv
-from boneage.node.ledger.accounts import Role
-from boneage.node.ledger.worklist import Search
+from boneage.node.ledger.worklist import LARGEST_ID, PRINTABLE, Search
 
 
 class Problem(BaseModel):
@@ -28,12 +39,13 @@ class BlindReading(BaseModel):
     bone_age_months: review.Months
 
 
-class User(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
+class Scanner(BaseModel):
+    model_config = ConfigDict(extra="forbid")
 
-    name: str
-    role: Role
-    disabled: bool
+    scanner: str = Field(max_length=500, pattern=PRINTABLE)
+
+
+Name = Annotated[str, Query(max_length=500, pattern=PRINTABLE)]
 
 
 def _file(media_type: str) -> dict[str, Any]:
@@ -52,21 +64,33 @@ router = APIRouter(prefix="/api", responses={"4XX": {"model": Problem, "descript
 
 
 @router.get("/studies")
-def list_studies(actor: Program, search: Annotated[Search, Query()]) -> studies.Page:
-    """The worklist, newest first, 50 to a page. There is an entry for each image received."""
-    return studies.page(actor, search)
+def list_studies(actor: Program, search: Annotated[Search, Query()]) -> worklist.Page:
+    """The worklist, newest first, 50 to a page."""
+    return worklist.page(actor, search)
 
 
 @router.get("/studies.csv", **_file("text/csv"))
 def export_studies(actor: Program, search: Annotated[Search, Query()]) -> Response:
-    """Every match, as a spreadsheet."""
-    return StreamingResponse(worklist_csv(actor, search), media_type="text/csv")
+    """Every match, as CSV."""
+    return downloads.table("bone-ages", downloads.Format.CSV, worklist.COLUMNS, worklist.rows(actor, search))
+
+
+@router.get("/studies.xlsx", **_file(XLSX_MEDIA_TYPE))
+def export_workbook(actor: Program, search: Annotated[Search, Query()]) -> Response:
+    """Every match, as a workbook in which IDs stay text."""
+    return downloads.table("bone-ages", downloads.Format.XLSX, worklist.COLUMNS, worklist.rows(actor, search))
 
 
 @router.get("/studies/{study_id}")
 def get_study(actor: Program, study_id: RowId) -> studies.Study:
-    """Figures, dictation, reports with their deliveries, readings and timings."""
+    """Figures, dictation, reports with their deliveries, readings and timings. Any of its images' IDs will do."""
     return studies.study(actor, study_id)
+
+
+@router.get("/studies/{study_id}/child")
+def get_child(actor: Program, study_id: RowId) -> children.Child:
+    """Every visit of this study's child, as it stands now."""
+    return children.child(actor, study_id)[0]
 
 
 @router.get("/studies/{study_id}/picture.png", **_file("image/png"))
@@ -76,9 +100,11 @@ def get_picture(actor: Program, study_id: RowId) -> Response:
 
 
 @router.get("/studies/{study_id}/radiograph.png", **_file("image/png"))
-def get_radiograph(actor: Program, study_id: RowId) -> Response:
-    """The whole image, while the node keeps it."""
-    return Response(pictures.radiograph(actor, study_id), media_type="image/png")
+def get_radiograph(
+    actor: Program, study_id: RowId, image: Annotated[int | None, Query(ge=1, le=LARGEST_ID)] = None
+) -> Response:
+    """The report's whole image at its stored size, or another `image` of the study, while the node keeps it."""
+    return Response(pictures.radiograph(actor, study_id, image), media_type="image/png")
 
 
 @router.get("/studies/{study_id}/report.pdf", **_file("application/pdf"))
@@ -89,7 +115,7 @@ def get_pdf(actor: Program, study_id: RowId) -> Response:
 
 @router.post("/studies/{study_id}/accept")
 def accept(actor: Program, study_id: RowId, acceptance: review.Acceptance) -> studies.Study:
-    """Record that you agree with the reported age. Nothing is sent."""
+    """Agree with the reported age. If you have a full name, that signs the report and sends it again."""
     review.accept(actor, study_id, acceptance)
     return studies.study(actor, study_id)
 
@@ -101,16 +127,48 @@ def correct(actor: Program, study_id: RowId, correction: review.Correction) -> s
     return studies.study(actor, study_id)
 
 
+@router.post("/studies/{study_id}/withdraw")
+def withdraw(actor: Program, study_id: RowId, withdrawal: review.Withdrawal) -> studies.Study:
+    """Replace the report by one with no figures, wherever it went."""
+    review.withdraw(actor, study_id, withdrawal)
+    return studies.study(actor, study_id)
+
+
+@router.post("/studies/{study_id}/confirm-owner")
+def confirm_owner(actor: Program, study_id: RowId) -> studies.Study:
+    """Administrators: a disputed image is this study's child's. It is withdrawn from the other patients' studies."""
+    review.confirm_owner(actor, study_id)
+    return studies.study(actor, study_id)
+
+
+@router.post("/studies/{study_id}/revive")
+def revive_study(actor: Program, study_id: RowId) -> Retried:
+    """Administrators: send what was given up of this study's report."""
+    return Retried(deliveries=deliveries.revive(actor, study_id))
+
+
 @router.post("/studies/{study_id}/retry")
 def retry_study(actor: Program, study_id: RowId) -> Retried:
     """Try this study's failed deliveries now."""
-    return Retried(deliveries=review.retry(actor, study_id))
+    return Retried(deliveries=deliveries.retry(actor, study_id))
 
 
 @router.post("/retry")
 def retry_all(actor: Program) -> Retried:
     """Try every failed delivery now."""
-    return Retried(deliveries=review.retry(actor))
+    return Retried(deliveries=deliveries.retry(actor))
+
+
+@router.post("/give-up")
+def give_up(actor: Program, destination: Name) -> Retried:
+    """Administrators: stop trying all that is undelivered to a destination."""
+    return Retried(deliveries=deliveries.give_up(actor, destination))
+
+
+@router.post("/revive")
+def revive(actor: Program, destination: Name = "") -> Retried:
+    """Administrators: send what was given up, to one destination or to all."""
+    return Retried(deliveries=deliveries.revive(actor, destination=destination or None))
 
 
 @router.post(
@@ -124,10 +182,22 @@ async def try_file(request: Request, actor: Program) -> studies.Study:
     return await run_in_threadpool(studies.study, actor, await trials.receive(request, actor))
 
 
+@router.delete("/trials/{study_id}", status_code=HTTPStatus.NO_CONTENT)
+def remove_trial(actor: Program, study_id: RowId) -> None:
+    """Forget a trial, and delete its file."""
+    trials.remove(actor, study_id)
+
+
+@router.get("/blind")
+def get_agreement(actor: Program) -> blind.Agreement:
+    """How you and the model agree over your blind readings."""
+    return blind.agreement(actor)
+
+
 @router.post("/blind")
-def draw_blind(actor: Program) -> blind.Hand | None:
+def draw_blind(actor: Program, scanner: Name = "") -> blind.Hand | None:
     """Your open hand for blind reading, or else a new one; null when none is left."""
-    return blind.draw(actor)
+    return blind.draw(actor, scanner)
 
 
 @router.get("/blind/{ticket}/hand.png", **_file("image/png"))
@@ -148,10 +218,22 @@ def pass_over_blind(actor: Program, ticket: str) -> None:
     blind.pass_over(actor, ticket)
 
 
+@router.post("/blind/{ticket}/take-back", status_code=HTTPStatus.NO_CONTENT)
+def take_back_blind(actor: Program, ticket: str) -> None:
+    """Your reading was a slip, and is not to count."""
+    blind.take_back(actor, ticket)
+
+
 @router.get("/scanners")
 def get_scanners(actor: Program) -> overview.Overview:
     """The queue, the destinations, and each scanner's latency, refusals and flags."""
     return overview.overview(actor)
+
+
+@router.post("/scanners/accept", status_code=HTTPStatus.NO_CONTENT)
+def accept_scanner(actor: Program, chosen: Scanner) -> None:
+    """Administrators: lower a scanner's flags, and take its present images as normal."""
+    overview.accept_scanner(actor, chosen.scanner)
 
 
 @router.get("/notices")
@@ -173,19 +255,31 @@ def get_audit(actor: Program, search: Annotated[trail.TrailSearch, Query()]) -> 
     return trail.page(actor, search)
 
 
+@router.get("/audit.csv", **_file("text/csv"))
+def export_audit(actor: Program, search: Annotated[trail.TrailSearch, Query()]) -> Response:
+    """Administrators: every matching entry, as CSV."""
+    return downloads.table("audit-trail", downloads.Format.CSV, trail.COLUMNS, trail.rows(actor, search))
+
+
+@router.get("/audit.xlsx", **_file(XLSX_MEDIA_TYPE))
+def export_audit_workbook(actor: Program, search: Annotated[trail.TrailSearch, Query()]) -> Response:
+    """Administrators: every matching entry, as a workbook."""
+    return downloads.table("audit-trail", downloads.Format.XLSX, trail.COLUMNS, trail.rows(actor, search))
+
+
 @router.get("/users")
-def list_users(actor: Program) -> list[User]:
+def list_users(actor: Program) -> list[users.User]:
     """Administrators: every user."""
-    return [User.model_validate(user) for user in users.listed(actor)]
+    return users.listed(actor)
 
 
 @router.post("/users", status_code=HTTPStatus.CREATED)
-def add_user(actor: Program, user: users.NewUser) -> User:
+def add_user(actor: Program, user: users.NewUser) -> users.User:
     """Administrators: add a user."""
-    return User.model_validate(users.add(actor, **dict(user)))
+    return users.add(actor, **dict(user))
 
 
 @router.patch("/users/{name}")
-def change_user(actor: Program, name: str, change: users.UserChange) -> User:
-    """Administrators: change a user's role or password, or disable them."""
-    return User.model_validate(users.change(actor, name, **dict(change)))
+def change_user(actor: Program, name: str, change: users.UserChange) -> users.User:
+    """Administrators: change a user's full name, role or password, or disable or enable them."""
+    return users.change(actor, name, **dict(change))

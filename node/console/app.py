@@ -13,13 +13,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from boneage.inference.reading import MAX_FILE_BYTES
 from boneage.node.console import api, refusals
 from boneage.node.console.errors import TooLargeError
-from boneage.node.console.pages import account, administration, blind, login, scanners, studies, trial
+from boneage.node.console.pages import account, administration, blind, login, review, scanners, studies, trial
 from boneage.node.console.sso import Provider
 from boneage.node.runtime import monitoring
 from boneage.node.runtime.metrics import exposition
 from boneage.node.runtime.node import Node
 
-PAGES = [module.router for module in (login, studies, blind, trial, scanners, account, administration)]
+PAGES = [module.router for module in (login, studies, review, blind, trial, scanners, account, administration)]
 
 _FORM_BYTES = 64 * 1024
 _HEADERS = {

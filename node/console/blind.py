@@ -1,23 +1,22 @@
 """Blind reading: a random sample of hands, shown with no name, no date of birth and no result."""
 
-import secrets
+from datetime import datetime
+from statistics import fmean
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Select, exists, func, select
-from sqlalchemy.orm import Session, aliased
 
-from boneage.inference.refusal import Outcome
+from boneage.inference.assessment import Assessment
+from boneage.inference.scoring import error_months
+from boneage.node.clinic.result import Result
 from boneage.node.console.errors import NotFoundError
-from boneage.node.ledger import studies
-from boneage.node.ledger.audit import AuditRow
-from boneage.node.ledger.clock import now
-from boneage.node.ledger.database import lock
-from boneage.node.ledger.readings import BlindDrawRow, ReadingKind, ReadingRow
-from boneage.node.ledger.tables import ImageRow, ResultRow, Standing
+from boneage.node.console.worklist import moment
+from boneage.node.ledger import Session, blind, studies
+from boneage.node.ledger.readings import BlindDrawRow
+from boneage.node.ledger.tables import ImageRow, ResultRow
 from boneage.node.runtime.actor import Actor
 
-NEWEST_IMAGES = 2000
-_KNUTH, _RANGE = 2654435761, 2**32
+_LATEST_READINGS, _LISTED_READINGS = 500, 20
+_NOT_OPEN = "This hand is no longer open for blind reading."
 
 
 class Hand(BaseModel):
@@ -31,97 +30,130 @@ class Comparison(BaseModel):
     reader_months: float
     model_months: float
     mature: bool = Field(description='The model reads "at or above".')
+    at_or_below: bool
+    difference_months: float = Field(description="The model's age less yours. 0 if yours is within its bound.")
+    counted: bool = Field(True, description="False if you had opened one of this child's studies: it is not kept.")
+
+
+class PastReading(Comparison):
+    ticket: str
+    at: datetime
+
+
+class Agreement(BaseModel):
+    count: int = Field(description=f"Your readings that count, up to the latest {_LATEST_READINGS}.")
+    bias_months: float | None = Field(None, description="The model's age less yours, on average.")
+    mae_months: float | None = None
+    within_12_months: int = 0
+    readings: list[PastReading] = Field([], description=f"The latest {_LISTED_READINGS}.")
 
 
 def in_hand(actor: Actor) -> Hand | None:
     with actor.node.ledger.reading() as session:
-        draw = _open_draw(session, actor.name)
-        return _hand(session, draw) if draw else None
+        found = blind.open_draw(session, actor.name)
+        return _hand(session, found) if found else None
 
 
 def waiting(actor: Actor) -> int:
     with actor.node.ledger.reading() as session:
-        return session.execute(select(func.count()).select_from(_sample(actor).subquery())).scalar_one()
+        return blind.waiting(session, actor.name, actor.node.settings.console.blind_share)
 
 
-def draw(actor: Actor) -> Hand | None:
+def draw(actor: Actor, scanner: str = "") -> Hand | None:
     """The reader's open hand, or else a new one, if any is left."""
     with actor.node.ledger.reading() as session:
-        picked = session.execute(_sample(actor).order_by(func.random()).limit(1)).first()
+        picked = blind.pick(session, actor.name, actor.node.settings.console.blind_share, scanner)
     with actor.node.ledger.writing() as session:
-        lock(session, f"blind {actor.name}")
-        drawn = _open_draw(session, actor.name)
-        if drawn is None and picked and not session.get(BlindDrawRow, (actor.name, picked[0])):
-            drawn = BlindDrawRow(reader=actor.name, image_id=picked[0], result_id=picked[1])
-            drawn.ticket = secrets.token_hex(12)
-            session.add(drawn)
-            actor.did(session, "drew blind", drawn.image_id)
-        return _hand(session, drawn) if drawn else None
+        found = blind.draw(session, actor, picked)
+        return _hand(session, found) if found else None
+
+
+def drawn(actor: Actor, ticket: str) -> tuple[ImageRow, Result]:
+    with actor.node.ledger.reading() as session:
+        found = _existing(session, actor, ticket)
+        return found.image, _result(session, found)
+
+
+def state(actor: Actor, ticket: str) -> tuple[bool, Comparison | None]:
+    """Whether the hand is open, and her reading of it if one counts."""
+    with actor.node.ledger.reading() as session:
+        found = _existing(session, actor, ticket)
+        reading = blind.reading_of(session, found)
+        return found.closed_at is None, _compared(session, found, reading.months) if reading else None
 
 
 def read(actor: Actor, ticket: str, months: float) -> Comparison:
     """The age is kept as evidence about the model. No report changes."""
     with actor.node.ledger.writing() as session:
-        drawn = _close(session, actor, ticket)
-        reading = {"image_id": drawn.image_id, "result_id": drawn.result_id, "reader": actor.name, "months": months}
-        session.add(ReadingRow(kind=ReadingKind.BLIND, **reading))
-        actor.did(session, "read blind", drawn.image_id, f"{months:g} months")
-        assessment = studies.result_of(session.get_one(ResultRow, drawn.result_id)).assessment
-    assert assessment is not None
-    return Comparison(
-        study_id=drawn.image_id, reader_months=months, model_months=assessment.bone_age_months, mature=assessment.mature
-    )
+        if (found := blind.close(session, actor, ticket, months)) is None:
+            raise NotFoundError(_NOT_OPEN)
+        counted = blind.reading_of(session, found) is not None
+        return _compared(session, found, months).model_copy(update={"counted": counted})
 
 
 def pass_over(actor: Actor, ticket: str) -> None:
     with actor.node.ledger.writing() as session:
-        actor.did(session, "passed over blind", _close(session, actor, ticket).image_id)
+        if blind.close(session, actor, ticket, None) is None:
+            raise NotFoundError(_NOT_OPEN)
 
 
-def held(session: Session, reader: str, ticket: str) -> BlindDrawRow:
-    drawn = _open_draw(session, reader)
-    if drawn is None or drawn.ticket != ticket:
-        raise NotFoundError("This hand is no longer open for blind reading.")
-    return drawn
+def take_back(actor: Actor, ticket: str) -> None:
+    """She has seen the model's age by now, so she cannot read that hand again."""
+    with actor.node.ledger.writing() as session:
+        if not blind.take_back(session, actor, _existing(session, actor, ticket)):
+            raise NotFoundError("You have no reading of this hand to take back.")
 
 
-def _close(session: Session, actor: Actor, ticket: str) -> BlindDrawRow:
-    lock(session, f"blind {actor.name}")
-    drawn = held(session, actor.name, ticket)
-    drawn.closed_at = now()
-    return drawn
-
-
-def _open_draw(session: Session, reader: str) -> BlindDrawRow | None:
-    return session.scalar(select(BlindDrawRow).where(BlindDrawRow.reader == reader, BlindDrawRow.closed_at.is_(None)))
-
-
-def _hand(session: Session, drawn: BlindDrawRow) -> Hand:
-    result = studies.result_of(session.get_one(ResultRow, drawn.result_id))
-    return Hand(ticket=drawn.ticket, sex=str(result.sex), scale=str(result.scale))
-
-
-def _sample(actor: Actor) -> Select[int, int]:
-    """A hash of the image's number decides, so that neither the result nor a reader's doubt of it has a say."""
-    assessed = select(ImageRow.id).where(ImageRow.outcome == Outcome.ASSESSED)
-    newest = assessed.order_by(ImageRow.id.desc()).limit(NEWEST_IMAGES).subquery()
-    chosen = select(newest.c.id).where(
-        newest.c.id * _KNUTH % _RANGE < int(actor.node.settings.console.blind_share * _RANGE)
-    )
-    other = aliased(ImageRow)
-    # The empty suffix steers SQLite to the image's few entries, and away from the reader's many.
-    opened = select(AuditRow.id).where(AuditRow.study_id == other.study_id, AuditRow.actor + "" == actor.name).exists()
-    return (
-        select(ImageRow.id, ResultRow.id)
-        .join(ResultRow)
-        .where(
-            ImageRow.id.in_(chosen),
-            ImageRow.spool_name.is_not(None),
-            ResultRow.standing == Standing.CURRENT,
-            ResultRow.model_id.is_not(None),
-            ResultRow.sex == ImageRow.sex,  # after a correction, the model's age may be for the other sex
-            ~exists().where(ReadingRow.image_id == ImageRow.id, ReadingRow.kind == ReadingKind.BLIND),
-            ~exists().where(other.study_uid == ImageRow.study_uid, opened),
-            ~exists().where(other.patient_id == ImageRow.patient_id, ImageRow.patient_id != "", opened),
+def agreement(actor: Actor) -> Agreement:
+    with actor.node.ledger.reading() as session:
+        rows = blind.readings(session, actor.name, _LATEST_READINGS)
+    readings = [
+        PastReading(
+            **dict(_comparison(row.study_id, studies.ASSESSMENT.validate_python(row.assessment), row.months)),
+            ticket=row.ticket,
+            at=moment(row.created_at),
         )
+        for row in rows
+    ]
+    if not (differences := [reading.difference_months for reading in readings]):
+        return Agreement(count=0)
+    return Agreement(
+        count=len(readings),
+        bias_months=round(fmean(differences), 1),
+        mae_months=round(fmean(map(abs, differences)), 1),
+        within_12_months=sum(abs(months) <= 12 for months in differences),
+        readings=readings[:_LISTED_READINGS],
+    )
+
+
+def _existing(session: Session, actor: Actor, ticket: str) -> BlindDrawRow:
+    if (found := blind.drawn_as(session, actor.name, ticket)) is None:
+        raise NotFoundError("You have drawn no such hand.")
+    return found
+
+
+def _result(session: Session, found: BlindDrawRow) -> Result:
+    return studies.result_of(session.get_one(ResultRow, found.result_id))
+
+
+def _hand(session: Session, found: BlindDrawRow) -> Hand:
+    result = _result(session, found)
+    return Hand(ticket=found.ticket, sex=str(result.sex), scale=str(result.scale))
+
+
+def _compared(session: Session, found: BlindDrawRow, months: float) -> Comparison:
+    assessment = _result(session, found).assessment
+    assert assessment is not None
+    return _comparison(found.image.study_id, assessment, months)
+
+
+def _comparison(study_id: int, model: Assessment, months: float) -> Comparison:
+    difference = error_months(model.bone_age_months, months, at_or_above=model.mature, at_or_below=model.at_or_below)
+    return Comparison(
+        study_id=study_id,
+        reader_months=months,
+        model_months=model.bone_age_months,
+        mature=model.mature,
+        at_or_below=model.at_or_below,
+        difference_months=round(difference, 1),
     )

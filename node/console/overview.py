@@ -3,26 +3,32 @@
 from datetime import datetime
 
 from pydantic import BaseModel, Field
-from sqlalchemy import select
 
-from boneage.node.console.errors import NotFoundError, must_administer
-from boneage.node.console.studies import moment
-from boneage.node.ledger import drift, scanners
+from boneage.node.console.errors import ConflictError, NotFoundError, must_administer
+from boneage.node.console.worklist import moment
+from boneage.node.errors import NodeError
+from boneage.node.ledger import deliveries, drift, scanners, studies, worklist
 from boneage.node.ledger import notices as stored_notices
+from boneage.node.ledger.backlog import Backlog
 from boneage.node.ledger.drift import Findings
 from boneage.node.ledger.scanners import ScannerFigures
-from boneage.node.ledger.tables import IS_PENDING, DeliveryRow, NoticeRow
+from boneage.node.ledger.tables import NoticeRow
+from boneage.node.models.drift import monitor
 from boneage.node.runtime import monitoring
 from boneage.node.runtime.actor import Actor
-from boneage.node.runtime.monitoring import Backlog
 
 _NOTICES_SHOWN = 20
+_NOT_CONFIGURED = "This destination is no longer configured, so nothing is tried. Restore it, or give its reports up."
 
 
 class Destination(BaseModel):
     name: str
-    undelivered: Backlog
-    last_error: str | None
+    protocol: str | None
+    configured: bool
+    undelivered: Backlog = Field(description="In objects.")
+    studies: int = Field(description="Those with an undelivered object.")
+    given_up: int = Field(description="Studies whose standing report was given up, and can be revived.")
+    last_error: str | None = Field(description="The commonest reason.")
 
 
 class Process(BaseModel):
@@ -51,8 +57,15 @@ class Notice(BaseModel):
 def overview(actor: Actor) -> Overview:
     status = monitoring.status(actor.node)
     health = monitoring.judge(actor.node, status)
-    errors = select(DeliveryRow.last_error).where(IS_PENDING, DeliveryRow.last_error.is_not(None)).limit(1)
+    protocols = {each.name: str(each.protocol) for each in actor.node.settings.destinations}
     with actor.node.ledger.reading() as session:
+        undelivered, given_up = worklist.undelivered_studies(session), worklist.given_up_studies(session)
+
+        def why(name: str) -> str | None:
+            if name not in protocols:
+                return _NOT_CONFIGURED
+            return next((error for error, _ in deliveries.failures(session, name)), None)
+
         return Overview(
             problems=health.problems,
             warnings=health.warnings,
@@ -62,8 +75,12 @@ def overview(actor: Actor) -> Overview:
             destinations=[
                 Destination(
                     name=name,
+                    protocol=protocols.get(name),
+                    configured=name in protocols,
                     undelivered=owed,
-                    last_error=session.scalar(errors.where(DeliveryRow.destination == name)),
+                    studies=undelivered.get(name, 0),
+                    given_up=given_up.get(name, 0),
+                    last_error=why(name),
                 )
                 for name, owed in status.undelivered.items()
             ],
@@ -77,13 +94,26 @@ def scanner_names(actor: Actor) -> list[str]:
         return scanners.names(session)
 
 
+def accept_scanner(actor: Actor, scanner: str) -> None:
+    """Lower its flags, and take its present images as normal."""
+    must_administer(actor)
+    try:
+        monitor.accept(actor, scanner)
+    except NodeError as error:
+        raise ConflictError(str(error)) from None
+
+
 def notices(actor: Actor) -> list[Notice]:
     """The oldest that are still open. Readers have none."""
     if not actor.administrator:
         return []
     with actor.node.ledger.reading() as session:
         rows = stored_notices.undismissed(session)[:_NOTICES_SHOWN]
-    return [Notice(id=row.id, at=moment(row.created_at), study_id=row.image_id, message=row.message) for row in rows]
+        about = [studies.find(session, row.image_id) if row.image_id else None for row in rows]
+    return [
+        Notice(id=row.id, at=moment(row.created_at), study_id=study.id if study else None, message=row.message)
+        for row, study in zip(rows, about, strict=True)
+    ]
 
 
 def dismiss(actor: Actor, notice_id: int) -> None:
@@ -92,4 +122,5 @@ def dismiss(actor: Actor, notice_id: int) -> None:
         if not stored_notices.dismiss(session, notice_id):
             raise NotFoundError("There is no such notice, or it has been dealt with.")
         notice = session.get_one(NoticeRow, notice_id)
-        actor.did(session, "dismissed notice", notice.image_id, notice.message)
+        study = studies.find(session, notice.image_id) if notice.image_id else None
+        actor.did(session, "dismissed notice", study.id if study else None, notice.message)

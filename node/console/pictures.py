@@ -1,79 +1,86 @@
 """Pictures and PDFs for the browser, drawn when asked for from the stored result and the spooled image."""
 
+from contextlib import suppress
 from io import BytesIO
 
-from PIL.Image import Image
+import cv2
 
+from boneage.inference.assessment import Assessment
 from boneage.inference.radiograph import Radiograph
 from boneage.inference.reading import read_radiograph
 from boneage.node.clinic.result import Result
-from boneage.node.console import blind, studies
+from boneage.node.console import blind, display, viewer
 from boneage.node.console.errors import NotFoundError
-from boneage.node.ledger import studies as stored
-from boneage.node.ledger.tables import ImageRow, ResultRow
-from boneage.node.reports import hand, picture
+from boneage.node.console.studies import can_be_shown, existing
+from boneage.node.console.worklist import standing_result
+from boneage.node.ledger import studies
+from boneage.node.ledger.tables import ImageRow
+from boneage.node.reports import picture
 from boneage.node.runtime.actor import Actor
 
-_READING_SIZE = (1200, 1600)
+_NOT_KEPT = "The image is no longer kept, or cannot be decoded. See the original in the PACS."
 
 
-def report_picture(actor: Actor, image_id: int) -> bytes:
-    image, result = _shown(actor, image_id, "viewed")
-    return _png(picture.draw(result, _radiograph(actor, image)))
+def report_picture(actor: Actor, number: int) -> bytes:
+    result, radiograph = _report(actor, number, "viewed picture")
+    drawn = picture.draw(result, radiograph, viewer.references(actor.node, result.sex))
+    drawn.save(encoded := BytesIO(), "PNG", compress_level=1)
+    return encoded.getvalue()
 
 
-def report_pdf(actor: Actor, image_id: int) -> bytes:
+def report_pdf(actor: Actor, number: int) -> bytes:
     from boneage.node.reports import pdf
 
-    image, result = _shown(actor, image_id, "downloaded PDF", must_stand=True)
-    return pdf.write(result, _radiograph(actor, image))
+    result, radiograph = _report(actor, number, "downloaded PDF")
+    return pdf.write(result, radiograph, viewer.references(actor.node, result.sex))
 
 
-def radiograph(actor: Actor, image_id: int) -> bytes:
-    """The whole plate, as it was sent."""
+def radiograph(actor: Actor, number: int, image_id: int | None = None) -> bytes:
+    """The whole plate at its stored size: that of the report, or another of the study's."""
     with actor.node.ledger.reading() as session:
-        image = studies.shown_image(session, studies.existing(session, image_id))
-    actor.saw("viewed", image.study_id)
-    return _png(hand.upright(_kept(actor, image), None, _READING_SIZE))
+        study = existing(session, number)
+        report = studies.report(session, study.id)
+        image = session.get(ImageRow, image_id or (report.image_id if report else number))
+        if image is None or image.study_id != study.id:
+            raise NotFoundError("This study has no such image.")
+        finding = studies.finding(image.assessment, None)
+    actor.saw("viewed image", study.id)
+    return _png(
+        display.windowed(_full_size(actor, image), finding.regions if isinstance(finding, Assessment) else None)
+    )
 
 
 def blind_hand(actor: Actor, ticket: str) -> bytes:
-    """Cut to the hand, since a plate may have a name or a birth date burned into it."""
-    with actor.node.ledger.reading() as session:
-        drawn = blind.held(session, actor.name, ticket)
-        assessment = stored.result_of(session.get_one(ResultRow, drawn.result_id)).assessment
-    assert assessment is not None
-    return _png(hand.upright(_kept(actor, drawn.image), assessment.regions, _READING_SIZE))
+    image, result = blind.drawn(actor, ticket)
+    assert result.assessment is not None
+    return _png(display.hand_alone(_full_size(actor, image), result.assessment.regions))
 
 
-def _shown(actor: Actor, image_id: int, action: str, must_stand: bool = False) -> tuple[ImageRow, Result]:
+def _report(actor: Actor, number: int, action: str) -> tuple[Result, Radiograph | None]:
+    """With the child's history as it stands now."""
     with actor.node.ledger.reading() as session:
-        study = studies.existing(session, image_id)
-        if (report := stored.report(session, study.id)) is None:
-            raise NotFoundError("This image has no report.")
-        if must_stand and report.standing == "withdrawn":
-            raise NotFoundError("This report no longer stands, and a copy on paper would not say so.")
-        image, result = report.image, stored.present_result(session, study, report)
+        study = existing(session, number)
+        if (report := studies.report(session, study.id)) is None:
+            raise NotFoundError("This study has no report.")
+        image, result = report.image, standing_result(report).with_history(studies.history(session, study))
     actor.saw(action, study.id)
-    return image, result
+    # A trial that release 0.1 stored does not say that it is one.
+    return result.model_copy(update={"trial": study.trial}), None if result.withdrawn else _read(actor, image)
 
 
-def _radiograph(actor: Actor, image: ImageRow) -> Radiograph | None:
-    if image.spool_name is None:
-        return None
-    try:
-        found = read_radiograph(actor.node.spool.path(image.spool_name), policy=None)
-    except FileNotFoundError:  # retention came between
-        return None
-    return found if isinstance(found, Radiograph) else None
+def _read(actor: Actor, image: ImageRow, full_size: bool = False) -> Radiograph | None:
+    if image.spool_name and can_be_shown(image):
+        with suppress(FileNotFoundError):  # retention came between
+            found = read_radiograph(actor.node.spool.path(image.spool_name), policy=None, full_size=full_size)
+            return found if isinstance(found, Radiograph) else None
+    return None
 
 
-def _kept(actor: Actor, image: ImageRow) -> Radiograph:
-    if (found := _radiograph(actor, image)) is None:
-        raise NotFoundError("The image is no longer kept, or cannot be decoded. See the original in the PACS.")
+def _full_size(actor: Actor, image: ImageRow) -> Radiograph:
+    if (found := _read(actor, image, full_size=True)) is None:
+        raise NotFoundError(_NOT_KEPT)
     return found
 
 
-def _png(image: Image) -> bytes:
-    image.save(encoded := BytesIO(), "PNG", compress_level=1)
-    return encoded.getvalue()
+def _png(grey: display.Grey) -> bytes:
+    return cv2.imencode(".png", grey)[1].tobytes()

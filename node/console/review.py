@@ -1,4 +1,4 @@
-"""What a reader does with a result: accept it, correct it, or have it sent again."""
+"""What a reader does with a report: accept it, correct it or withdraw it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,17 +8,28 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 
 from boneage.inference.assessment import Scale
-from boneage.inference.growth.adult_height import PLAUSIBLE_HEIGHT_CM
+from boneage.inference.growth.adult_height import PLAUSIBLE_ADULT_CM, PLAUSIBLE_HEIGHT_CM
 from boneage.inference.radiograph import Sex
+from boneage.node.clinic import plausibility
 from boneage.node.clinic.amendment import OLDEST_MONTHS, Amendment, AmendmentError
-from boneage.node.console import studies
-from boneage.node.console.errors import ConflictError, ConsoleError
-from boneage.node.ledger import deliveries
+from boneage.node.console.errors import ConflictError, ConsoleError, must_administer
+from boneage.node.console.studies import existing
+from boneage.node.ledger import accounts, entries, studies
+from boneage.node.ledger.tables import StudyRow
 from boneage.node.ledger.worklist import Day
+from boneage.node.reports.wording import years_and_months
 from boneage.node.runtime.actor import Actor
 from boneage.node.work import review
 
 Months = Annotated[float, Field(ge=0, le=OLDEST_MONTHS, allow_inf_nan=False, strict=True)]
+AdultCm = Annotated[float, Field(ge=PLAUSIBLE_ADULT_CM[0], le=PLAUSIBLE_HEIGHT_CM[1])]
+
+_SURPRISING_MONTHS = 36
+
+
+class NothingNewError(ConsoleError):
+    def __init__(self) -> None:
+        super().__init__("Nothing would change, so nothing was sent. Enter a bone age, or a detail that differs.")
 
 
 class Acceptance(BaseModel):
@@ -27,14 +38,39 @@ class Acceptance(BaseModel):
     result_id: int = Field(description="The result that you saw. If another has replaced it, the answer is 409.")
 
 
+class EarlierAge(BaseModel):
+    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
+
+    taken_on: Day
+    bone_age_months: Months | None = Field(description="Null takes back the entry for that date.")
+
+
 class Correction(Acceptance):
     """What is left out stays as it is."""
 
-    bone_age_months: Months | None = None
+    bone_age_months: Months | None = Field(None, description="Giving one signs the report, if you have a full name.")
     scale: Scale = Field(Scale.GREULICH_PYLE, description="Of your bone age, where the model gave none.")
     sex: Sex | None = Field(None, description="With no bone age of your own, the image is assessed again.")
     birth_date: Day | None = Field(None, ge=date(1900, 1, 1))
     height_cm: float | None = Field(None, ge=PLAUSIBLE_HEIGHT_CM[0], le=PLAUSIBLE_HEIGHT_CM[1])
+    mother_height_cm: AdultCm | None = None
+    father_height_cm: AdultCm | None = None
+    earlier_age: EarlierAge | None = Field(None, description="A bone age from before the node, from an old report.")
+
+    def amendment(self, reader: str) -> Amendment | None:
+        """None where it holds no value."""
+        values = {name: value for name, value in self.model_dump(exclude={"result_id"}).items() if value is not None}
+        return Amendment(reader=reader, **values) if values.keys() != {"scale"} else None
+
+
+class Withdrawal(Acceptance):
+    reason: str = Field(max_length=500, description="It goes out with the withdrawal.")
+
+
+def signs(actor: Actor) -> bool:
+    """Whether this user's acceptance, or own age, is a signature."""
+    with actor.node.ledger.reading() as session:
+        return bool(accounts.full_name(session, actor.name))
 
 
 def accept(actor: Actor, number: int, acceptance: Acceptance) -> None:
@@ -44,31 +80,47 @@ def accept(actor: Actor, number: int, acceptance: Acceptance) -> None:
 
 def correct(actor: Actor, number: int, correction: Correction) -> bool:
     """Issue a replacement. False if the reader only typed the reported age again, which accepts it."""
-    values = correction.model_dump(exclude={"result_id"}, exclude_none=True)
-    changed = False
-    if values.keys() != {"scale"}:
-        with _conflicts(actor, number):
-            changed = review.amend(actor, number, correction.result_id, Amendment(reader=actor.name, **values))
+    with _conflicts(actor, number):
+        amendment = correction.amendment(actor.name)
+        changed = amendment is not None and review.amend(actor, number, correction.result_id, amendment)
     if not changed and correction.bone_age_months is None:
-        raise ConsoleError("Nothing would change. Enter a bone age, or a new sex, birth date or height.")
+        raise NothingNewError
     return changed
 
 
-def retry(actor: Actor, number: int | None = None) -> int:
-    """Try failed deliveries now, without waiting for their next turn. Returns how many there are."""
-    with actor.node.ledger.writing() as session:
-        study_id = studies.existing(session, number).id if number else None
-        count = deliveries.retry(session, study_id)
-        actor.did(session, "retried delivery", study_id, f"{count} failed")
-    actor.node.notifier.wake_senders()
-    return count
+def doubts(actor: Actor, number: int, correction: Correction) -> list[str]:
+    """What in a correction looks like a slip of the finger, which would otherwise go straight to the PACS."""
+    if (amendment := correction.amendment(actor.name)) is None:
+        return []
+    with _conflicts(actor, number) as study, actor.node.ledger.reading() as session:
+        result = studies.result_of(entries.seen(session, study, correction.result_id))
+        plausibility.check(result, amendment)
+        found = plausibility.doubts(result, amendment, actor.node.report_policy.options)
+    typed, reported = correction.bone_age_months, result.bone_age_months
+    if typed is not None and reported is not None and abs(typed - reported) > _SURPRISING_MONTHS:
+        found.insert(0, f"You entered {years_and_months(typed)}, far from the reported {years_and_months(reported)}.")
+    return found
+
+
+def withdraw(actor: Actor, number: int, withdrawal: Withdrawal) -> None:
+    if not withdrawal.reason.strip():
+        raise ConsoleError("Give the reason for withdrawing the report.")
+    with _conflicts(actor, number):
+        review.withdraw(actor, number, withdrawal.result_id, withdrawal.reason)
+
+
+def confirm_owner(actor: Actor, number: int) -> list[int]:
+    """A disputed image is this study's child's. Returns the studies from which it is withdrawn."""
+    must_administer(actor)
+    with _conflicts(actor, number):
+        return review.confirm_owner(actor, number)
 
 
 @contextmanager
-def _conflicts(actor: Actor, number: int) -> Iterator[None]:
+def _conflicts(actor: Actor, number: int) -> Iterator[StudyRow]:
     with actor.node.ledger.reading() as session:
-        studies.existing(session, number)
+        study = existing(session, number)
     try:
-        yield
+        yield study
     except AmendmentError as error:
         raise ConflictError(str(error)) from None

@@ -1,76 +1,33 @@
-"""What the console tells of a study. Pages, the API and the CSV all show these values, and no others."""
+"""All that the console tells of one study."""
 
-from collections.abc import Sequence
-from datetime import date, datetime
-from typing import Any, Literal
+from datetime import datetime
+from typing import Any
 
 from pydantic import BaseModel, Field
-from sqlalchemy import select
-from sqlalchemy.orm import Session
 
+from boneage.inference.refusal import Outcome
+from boneage.node.clinic.forms import ResultStatus
 from boneage.node.clinic.result import Result
+from boneage.node.clinic.study import Removal
 from boneage.node.console.errors import NotFoundError
-from boneage.node.ledger import studies as stored
-from boneage.node.ledger import worklist
-from boneage.node.ledger.readings import ReadingKind, ReadingRow
+from boneage.node.console.worklist import Summary, moment, standing_result, summaries
+from boneage.node.ledger import Session, disputes, studies, worklist
+from boneage.node.ledger.deliveries import GIVEN_UP
+from boneage.node.ledger.readings import ReadingKind
 from boneage.node.ledger.tables import DeliveryState, ImageRow, ResultRow, Standing, StudyRow
-from boneage.node.ledger.worklist import Search
 from boneage.node.reports import wording
 from boneage.node.runtime.actor import Actor
 
-PAGE_SIZE = 50
-_WORST_FIRST = ("failing", "pending", "cancelled", "sent")
-
-
-class Summary(BaseModel):
-    """One received image, and the result that it has now."""
-
-    id: int
-    received_at: datetime
-    patient_name: str
-    patient_id: str
-    issuer: str
-    birth_date: date | None
-    sex: str
-    accession_number: str
-    study_uid: str
-    study_date: date | None
-    description: str
-    scanner: str
-    trial: bool = Field(description="Uploaded to try. Nothing is sent for it.")
-    status: Literal["waiting", "assessed", "refused", "ignored", "replaced", "withdrawn"] = Field(
-        description="The figures stand only where it is `assessed`."
-    )
-    reason: str | None
-    message: str | None
-    hidden: bool = Field(description="You have this child's hand open for blind reading, so the result is left out.")
-    result_id: int | None = Field(None, description="Give it back when you accept or correct the result.")
-    bone_age_months: float | None = None
-    interval_months: tuple[float, float] | None = Field(None, description="The model's 90% interval.")
-    mature: bool | None = Field(None, description='The bone age reads "at or above".')
-    age_months: float | None = Field(None, description="Chronological age on the study date.")
-    sd_score: float | None = None
-    verdict: str | None = None
-    adult_height_cm: float | None = None
-    scale: str | None = None
-    model_id: str | None = None
-    read_by: str | None = Field(None, description="The reader whose age is reported, if it is not the model's.")
-    review: Literal["accepted", "corrected"] | None = None
-    delivery: Literal["sent", "cancelled", "pending", "failing"] | None = Field(
-        None, description="The worst of its objects."
-    )
-
-
-class Page(BaseModel):
-    studies: list[Summary]
-    next: int | None = Field(description="Give it as `before` to get the following page.")
+_MOST_LISTED = 20
 
 
 class Delivery(BaseModel):
     destination: str
     form: str
-    sop_instance_uid: str
+    sop_instance_uid: str = Field(description="Empty for an HL7 or FHIR message.")
+    result_status: ResultStatus | None = Field(description="Of an HL7 or FHIR message.")
     state: DeliveryState
+    given_up: bool
     attempts: int
     last_error: str | None
     sent_at: datetime | None
@@ -80,9 +37,12 @@ class Report(BaseModel):
     result_id: int
     issued_at: datetime
     standing: Standing
+    withdrawal: bool = Field(description="It has no figures, and takes back the one before.")
     author: str | None
+    signed_by: str | None
     bone_age_months: float | None
     mature: bool
+    at_or_below: bool
     deliveries: list[Delivery]
 
 
@@ -94,135 +54,145 @@ class Reading(BaseModel):
     at: datetime
 
 
+class Image(BaseModel):
+    id: int
+    received_at: datetime
+    sender: str
+    sop_instance_uid: str
+    outcome: Outcome | None = Field(description="Of this image alone.")
+    reason: str | None
+    removal: Removal | None = Field(description="Why it no longer belongs to this study.")
+    bone_age_months: float | None = Field(description="The model's.")
+    can_be_shown: bool
+
+
 class Study(Summary):
+    image_id: int | None = Field(description="The image on which the report rests, or else the first.")
     sender: str
     pixels_kept: bool
-    repeats_id: int | None = Field(description="For a duplicate, the study that has the result.")
+    repeats_id: int | None = Field(None, description="Always null: a duplicate's ID leads to its study.")
     timings: dict[str, float] = Field(description="Seconds by stage.")
     figures: list[tuple[str, str]] = Field([], description="Labels and values, worded as in the report.")
     dictation: str | None = None
-    notes: list[str] = []
-    reports: list[Report] = Field([], description="Newest first.")
-    readings: list[Reading] = []
-    others: list[Summary] = Field([], description="This patient's other images.")
-
-
-def moment(epoch: float) -> datetime:
-    return datetime.fromtimestamp(round(epoch)).astimezone()
-
-
-def page(actor: Actor, search: Search, size: int = PAGE_SIZE, action: str = "listed") -> Page:
-    with actor.node.ledger.reading() as session:
-        found = worklist.find(session, search, size + 1)
-        summaries = _summaries(session, found[:size])
-    if summaries:
-        actor.saw(action, listed=[summary.id for summary in summaries])
-    return Page(studies=summaries, next=summaries[-1].id if len(found) > size else None)
+    cautions: list[str] = Field([], description="The notes that change a figure's meaning.")
+    notes: list[str] = Field([], description="All of them, most pressing first.")
+    signer: str | None = Field(None, description="The full name on the signature.")
+    mother_height_cm: float | None = None
+    father_height_cm: float | None = None
+    awaiting_signature: list[str] = Field([], description="Destinations that get the report only once it is signed.")
+    reports: list[Report] = Field(description="Newest first.")
+    readings: list[Reading]
+    images: list[Image] = Field(description=f"Up to {_MOST_LISTED}, hands first.")
+    image_count: int
+    others: list[Summary] = Field(description=f"The latest {_MOST_LISTED} other studies under this patient ID.")
+    disputed_with: list[Summary] = Field(description="Other patients' studies that have the same image.")
 
 
 def study(actor: Actor, number: int) -> Study:
+    return with_result(actor, number)[0]
+
+
+def with_result(actor: Actor, number: int) -> tuple[Study, Result | None]:
+    """The result has the child's history as it stands now."""
     with actor.node.ledger.reading() as session:
         row = existing(session, number)
-        image = shown_image(session, row)
-        summary, *others = _summaries(session, [row, *stored.with_same_id(session, row)[-PAGE_SIZE:]])
+        reports = worklist.reports_with_deliveries(session, row.id)
+        result = standing_result(reports[0]).with_history(studies.history(session, row)) if reports else None
+        images, image_count = worklist.images_of(session, row.id, _MOST_LISTED)
+        image = reports[0].image if reports else images[0] if images else None
+        others = [other for other in studies.with_same_id(session, row) if other.status != "ignored"]
+        others = sorted(others, key=lambda other: (other.study_date, other.id), reverse=True)[:_MOST_LISTED]
+        twins = disputes.twins(session, row)[:_MOST_LISTED] if row.disputed else []
+        rivals = worklist.by_ids(session, {twin.study_id for twin in twins}) if twins else []
+        summary, *related = summaries(session, [row, *others, *rivals])
         found = Study(
             **dict(summary),
-            **_particulars(session, row),
-            sender=image.calling_ae,
-            pixels_kept=image.spool_name is not None,
-            repeats_id=image.repeats_id,
-            timings=image.timings or {},
-            others=[other for other in others if other.status != "ignored"],
+            **(_wording(actor, result, reports[0]) if result else {}),
+            image_id=image.id if image else None,
+            sender=image.calling_ae if image else "",
+            pixels_kept=bool(image and image.spool_name),
+            timings=(image.timings if image else None) or {},
+            reports=[_report(report) for report in reports],
+            readings=[
+                Reading(result_id=r.result_id, reader=r.reader, kind=r.kind, months=r.months, at=moment(r.created_at))
+                for r in worklist.readings_of(session, row.id)
+            ],
+            images=[_image(each) for each in images],
+            image_count=image_count,
+            others=related[: len(others)],
+            disputed_with=related[len(others) :],
         )
-    actor.saw("viewed", row.id, listed=[other.id for other in found.others])
-    return found
+    actor.saw("viewed", found.id, listed=[other.id for other in related])
+    return found, result
 
 
 def existing(session: Session, number: int) -> StudyRow:
-    if (row := stored.find(session, number)) is None:
-        raise NotFoundError("There is no such study. An ignored image is forgotten within a day.")
-    return row
+    """By its own number, or that of any of its images."""
+    if (found := studies.find(session, number)) is None:
+        raise NotFoundError("There is no such study. An ignored one is forgotten within a day.")
+    return found
 
 
-def shown_image(session: Session, row: StudyRow) -> ImageRow:
-    report = stored.report(session, row.id)
-    return report.image if report else stored.images(session, row.id)[0]
+def can_be_shown(image: ImageRow) -> bool:
+    """An image that has left its study may be another child's."""
+    return image.spool_name is not None and image.removal is None
 
 
-def _summaries(session: Session, rows: Sequence[StudyRow]) -> list[Summary]:
-    summaries = []
-    for row in rows:
-        copied = "id patient_name patient_id issuer accession_number study_uid description scanner trial sex status"
-        values = {name: getattr(row, name) for name in copied.split()} | {"hidden": False, "review": row.review}
-        values |= {"received_at": moment(row.received_at), "birth_date": _day(row.birth_date)}
-        image = shown_image(session, row)
-        values |= {"study_date": _day(row.study_date), "reason": image.reason, "message": image.message}
-        if report := stored.report(session, row.id):
-            result = stored.result_of(report)
-            refusal = result.refusal if result.bone_age_months is None else None
-            states = {
-                "failing" if each.state is DeliveryState.PENDING and each.last_error else each.state.value
-                for stored_object in report.objects
-                for each in stored_object.deliveries
-            }
-            values |= _figures(result) | {"result_id": report.id}
-            values |= {"reason": refusal and refusal.reason, "message": refusal and refusal.message}
-            values |= {"delivery": next((state for state in _WORST_FIRST if state in states), None)}
-        summaries.append(Summary.model_validate(values))
-    return summaries
-
-
-def _day(stored: str) -> date | None:
-    return date.fromisoformat(stored) if stored else None
-
-
-def _figures(result: Result) -> dict[str, Any]:
-    copied = ("bone_age_months", "interval_months", "mature", "age_months", "scale", "read_by")
-    return {name: getattr(result, name) for name in copied} | {
-        "sd_score": result.maturity and result.maturity.sd_score,
-        "verdict": result.maturity and result.maturity.verdict,
-        "adult_height_cm": result.adult_height and result.adult_height.cm,
-        "model_id": result.assessment and result.assessment.model_id,
-    }
-
-
-def _particulars(session: Session, study: StudyRow) -> dict[str, Any]:
-    if (report := stored.report(session, study.id)) is None:
-        return {}
-    rows, result = stored.results(session, study.id)[::-1], stored.present_result(session, study, report)
-    of_study = select(ReadingRow).where(ReadingRow.result_id.in_([row.id for row in rows]))
-    readings = session.scalars(of_study.order_by(ReadingRow.id.desc()))
+def _wording(actor: Actor, result: Result, report: ResultRow) -> dict[str, Any]:
+    unsigned = not (result.signature or result.withdrawn) and report.image.send_reports
     return {
         "figures": wording.figures(result),
         "dictation": wording.dictation(result),
-        "notes": wording.notes(result),
-        "reports": [_report(row) for row in rows],
-        "readings": [
-            Reading(result_id=r.result_id, reader=r.reader, kind=r.kind, months=r.months, at=moment(r.created_at))
-            for r in readings
+        "cautions": [str(caution) for caution in wording.cautions(result) if caution != wording.TRIAL],
+        "notes": [str(note) for note in wording.notes(result)],
+        "signer": result.signature and result.signature.full_name,
+        "mother_height_cm": result.mother_height_cm,
+        "father_height_cm": result.father_height_cm,
+        "awaiting_signature": [
+            each.name for each in actor.node.settings.destinations if unsigned and each.when == "signed"
         ],
     }
 
 
+def _image(row: ImageRow) -> Image:
+    return Image(
+        id=row.id,
+        received_at=moment(row.received_at),
+        sender=row.calling_ae,
+        sop_instance_uid=row.sop_instance_uid,
+        outcome=row.outcome,
+        reason=row.reason,
+        removal=row.removal,
+        bone_age_months=round(row.assessment["bone_age_months"], 1) if row.assessment else None,
+        can_be_shown=can_be_shown(row) and (row.outcome is not Outcome.IGNORED or row.assessment is not None),
+    )
+
+
 def _report(row: ResultRow) -> Report:
+    result = studies.result_of(row)
     return Report(
         result_id=row.id,
         issued_at=moment(row.created_at),
         standing=row.standing,
+        withdrawal=result.withdrawn,
         author=row.author,
+        signed_by=result.signature.reader if result.signature else None,
         bone_age_months=row.bone_age_months,
-        mature=stored.result_of(row).mature,
+        mature=result.mature,
+        at_or_below=result.at_or_below,
         deliveries=[
             Delivery(
                 destination=delivery.destination,
-                form=each.form,
-                sop_instance_uid=each.sop_instance_uid,
+                form=stored.form,
+                sop_instance_uid=stored.sop_instance_uid,
+                result_status=stored.status,
                 state=delivery.state,
+                given_up=delivery.state is DeliveryState.CANCELLED and delivery.last_error == GIVEN_UP,
                 attempts=delivery.attempts,
                 last_error=delivery.last_error,
                 sent_at=moment(delivery.sent_at) if delivery.sent_at else None,
             )
-            for each in row.objects
-            for delivery in each.deliveries
+            for stored in row.objects
+            for delivery in stored.deliveries
         ],
     )

@@ -8,8 +8,11 @@ from starlette.datastructures import UploadFile
 
 from boneage.inference.radiograph import Sex
 from boneage.inference.reading import MAX_FILE_BYTES
-from boneage.node.console.errors import ConsoleError
+from boneage.node.console.errors import ConflictError, ConsoleError
+from boneage.node.console.studies import existing
 from boneage.node.intake.admit import NotAdmittedError, admit_trial
+from boneage.node.ledger import studies
+from boneage.node.ledger.tables import StudyStatus
 from boneage.node.runtime.actor import Actor
 
 LARGEST_UPLOAD_BYTES = MAX_FILE_BYTES + (1 << 16)
@@ -23,10 +26,25 @@ async def receive(request: Request, actor: Actor) -> int:
             raise ConsoleError("Give a DICOM, PNG or JPEG file that is not empty, in the form field `file`.")
         if sex not in ("", *Sex):
             raise ConsoleError("The sex is F or M.")
-        return await run_in_threadpool(_queue, actor, file.file, Sex(sex) if sex else None)
+        return await run_in_threadpool(_queue, actor, file.file, Sex(sex) if sex else None, file.filename or "")
 
 
-def _queue(actor: Actor, file: BinaryIO, sex: Sex | None) -> int:
+def remove(actor: Actor, number: int) -> None:
+    """Forget a trial, and delete its file."""
+    with actor.node.ledger.writing() as session:
+        studies.lock_studies(session)
+        study = existing(session, number)
+        if not study.trial:
+            raise ConflictError("Only a trial can be removed. Withdraw a real study's report instead.")
+        if study.status is StudyStatus.WAITING:
+            raise ConflictError("This trial is being assessed. Remove it once it has its result.")
+        actor.did(session, "removed trial", study.id)
+        names = studies.remove_trial(session, study)
+    for name in names:
+        actor.node.spool.remove(name)
+
+
+def _queue(actor: Actor, file: BinaryIO, sex: Sex | None, name: str) -> int:
     node = actor.node
     if node.spool.free_bytes() < node.settings.listener.min_free_mb << 20:
         raise ConsoleError("The node's disk is nearly full, and what is left is kept for real studies.")
@@ -34,7 +52,7 @@ def _queue(actor: Actor, file: BinaryIO, sex: Sex | None) -> int:
         while chunk := file.read(1 << 20):
             draft.write(chunk)
         try:
-            image_id = admit_trial(node, draft.path, "Upload", sex)
+            image_id = admit_trial(node, draft.path, "Upload", sex, name)
         except NotAdmittedError as error:
             raise ConsoleError(str(error)) from None
     with node.ledger.writing() as session:

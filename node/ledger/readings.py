@@ -32,7 +32,7 @@ class ReadingRow(Base):
 
 
 class BlindDrawRow(Base):
-    """A hand given to a reader to read blind. While it is open, that child's ages are hidden from that reader."""
+    """A hand given to a reader to read blind."""
 
     __tablename__ = "blind_draws"
 

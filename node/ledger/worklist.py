@@ -1,22 +1,29 @@
-"""Finding studies, newest first, a page at a time."""
+"""Finding studies, newest first, a page at a time, and what a list or a study's page shows of each."""
 
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from datetime import date
 from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
-from sqlalchemy import ColumnElement, Index, exists, or_, select
-from sqlalchemy.orm import Session
+from sqlalchemy import ColumnElement, Index, exists, func, or_, select
+from sqlalchemy.orm import Session, selectinload, undefer
 
 from boneage.node.ledger import studies
+from boneage.node.ledger.deliveries import IS_GIVEN_UP
+from boneage.node.ledger.readings import ReadingRow
 from boneage.node.ledger.tables import (
+    IS_CURRENT,
     IS_OPEN,
     IS_PENDING,
     DeliveryRow,
+    DeliveryState,
     ImageRow,
     ObjectRow,
     ResultRow,
     Review,
+    Standing,
     StudyRow,
     StudyStatus,
 )
@@ -42,14 +49,21 @@ Day = Annotated[date, BeforeValidator(_spelt_date)]
 
 
 class Show(StrEnum):
+    UNREAD = "unread"
+    UNSIGNED = "unsigned"
+    SIGN_AGAIN = "sign-again"
     ASSESSED = "assessed"
+    CORRECTED = "corrected"
     REFUSED = "refused"
+    WITHDRAWN = "withdrawn"
+    DISPUTED = "disputed"
     WAITING = "waiting"
     UNDELIVERED = "undelivered"
-    UNREAD = "unread"
-    CORRECTED = "corrected"
-    WITHDRAWN = "withdrawn"
+    TRIALS = "trials"
     IGNORED = "ignored"
+
+
+_WORK_FOR_A_READER = (Show.UNSIGNED, Show.SIGN_AGAIN, Show.REFUSED)
 
 
 class Search(BaseModel):
@@ -61,56 +75,143 @@ class Search(BaseModel):
         pattern=r"^[^\x00]*$",
         description="A whole patient ID, accession number or UID; failing that, parts of a name, ID or number.",
     )
-    show: Show | None = Field(None, description="By default all but ignored images, unless `q` is given.")
+    show: Show | None = Field(
+        None, description="By default all but ignored studies, which an accession number or a UID still finds."
+    )
     scanner: str = Field("", max_length=500, pattern=PRINTABLE, description="A scanner's name.")
     since: Day | None = Field(None, description="The earliest study date.")
     until: Day | None = Field(None, description="The latest study date.")
     before: int | None = Field(None, ge=1, le=LARGEST_ID, description="The `next` of the previous page.")
 
 
-def find(session: Session, search: Search, limit: int) -> list[StudyRow]:
-    conditions = [*_matching(session, search.q.strip()), *_filters(search)]
-    return list(session.scalars(select(StudyRow).where(*conditions).order_by(StudyRow.id.desc()).limit(limit)))
+def find(session: Session, search: Search, limit: int) -> Sequence[StudyRow]:
+    earlier = [StudyRow.id < search.before] if search.before else []
+    query = select(StudyRow).where(*_conditions(session, search), *earlier)
+    return session.scalars(query.order_by(StudyRow.id.desc()).limit(limit)).all()
 
 
-def _matching(session: Session, text: str) -> list[ColumnElement[bool]]:
-    if not text:
-        return []
-    keys = (StudyRow.patient_id, StudyRow.accession_number, StudyRow.study_uid)
-    of_image = session.scalars(select(ImageRow.study_id).where(ImageRow.sop_instance_uid == text).limit(100)).all()
-    whole = or_(StudyRow.id.in_(of_image), *(key == text for key in keys))
-    if session.scalar(select(exists().where(whole))):
-        return [whole]
-    words = studies.searchable(text).replace("^", " ").replace(",", " ").split()[:6] or [text]
-    return [StudyRow.search_text.contains(word, autoescape=True) for word in words]
+def count(session: Session, search: Search) -> int:
+    """Of all pages."""
+    return session.execute(select(func.count(StudyRow.id)).where(*_conditions(session, search))).scalar_one()
 
 
-def _filters(search: Search) -> list[ColumnElement[bool]]:
-    filters = []
-    if search.show:
-        filters.append(_showing(search.show))
-    elif not search.q.strip():
-        filters.append(StudyRow.status != StudyStatus.IGNORED)
+def next_to_read(session: Session, search: Search, after_id: int | None) -> int | None:
+    """The list's next unread study, going round to its top. In a list of work for a reader, simply its next."""
+    query = select(func.max(StudyRow.id)).where(*_conditions(session, search))
+    if search.show not in _WORK_FOR_A_READER:
+        query = query.where(_showing(Show.UNREAD))
+    if after_id is None:
+        return session.scalar(query)
+    return session.scalar(query.where(StudyRow.id < after_id)) or session.scalar(query.where(StudyRow.id > after_id))
+
+
+def asked_of(session: Session, reader: str) -> int:
+    """How many studies await a new signature from this reader."""
+    return session.execute(select(func.count()).where(StudyRow.asked_of == reader)).scalar_one()
+
+
+def _conditions(session: Session, search: Search) -> list[ColumnElement[bool]]:
+    conditions, wanted = [], StudyRow.status != StudyStatus.IGNORED
+    if text := search.q.strip():
+        of_image = session.scalars(select(ImageRow.study_id).where(ImageRow.sop_instance_uid == text).limit(100)).all()
+        named = or_(StudyRow.id.in_(of_image), StudyRow.accession_number == text, StudyRow.study_uid == text)
+        if session.scalar(select(exists().where(whole := named | (StudyRow.patient_id == text)))):
+            conditions, wanted = [whole], wanted | named
+        else:
+            words = studies.searchable(text).replace("^", " ").replace(",", " ").split()[:6] or [text]
+            conditions = [StudyRow.search_text.contains(word, autoescape=True) for word in words]
+    conditions.append(_showing(search.show) if search.show else wanted)
     if search.scanner:
-        filters.append(StudyRow.scanner == search.scanner)
+        conditions.append(StudyRow.scanner == search.scanner)
     if search.since:
-        filters.append(StudyRow.study_date >= search.since.isoformat())
+        conditions.append(StudyRow.study_date >= search.since.isoformat())
     if search.until:
-        filters.append(StudyRow.study_date.between("0", search.until.isoformat()))
-    if search.before:
-        filters.append(StudyRow.id < search.before)
-    return filters
+        conditions.append(StudyRow.study_date.between("0", search.until.isoformat()))
+    return conditions
 
 
 def _showing(show: Show) -> ColumnElement[bool]:
     assessed = (StudyRow.status == StudyStatus.ASSESSED) & ~StudyRow.trial
     match show:
+        case Show.UNREAD:
+            return (StudyRow.review.is_(None) | StudyRow.asked_of.is_not(None)) & assessed
+        case Show.UNSIGNED:
+            return StudyRow.signed_by.is_(None) & assessed
+        case Show.SIGN_AGAIN:
+            return StudyRow.asked_of.is_not(None)
+        case Show.CORRECTED:
+            return (StudyRow.review == Review.CORRECTED) & assessed
+        case Show.DISPUTED:
+            return StudyRow.disputed.is_(True)
         case Show.UNDELIVERED:
             return StudyRow.id.in_(select(ResultRow.study_id).join(ObjectRow).join(DeliveryRow).where(IS_PENDING))
-        case Show.UNREAD:
-            return assessed & (StudyRow.review.is_(None) | StudyRow.asked_of.is_not(None))
-        case Show.CORRECTED:
-            return assessed & (StudyRow.review == Review.CORRECTED)
+        case Show.TRIALS:
+            return StudyRow.trial.is_(True)
         case Show.WAITING | Show.IGNORED:
             return StudyRow.status == StudyStatus(show.value)
     return (StudyRow.status == StudyStatus(show.value)) & ~StudyRow.trial
+
+
+def by_ids(session: Session, study_ids: Collection[int]) -> Sequence[StudyRow]:
+    return session.scalars(select(StudyRow).where(StudyRow.id.in_(study_ids)).order_by(StudyRow.id)).all()
+
+
+def reports_of(session: Session, study_ids: Collection[int]) -> dict[int, ResultRow]:
+    """By study, as `studies.report` gives each."""
+    listed = select(ResultRow.study_id, ResultRow.id).where(ResultRow.study_id.in_(study_ids))
+    ordered = session.execute(listed.order_by(ResultRow.standing == Standing.CURRENT, ResultRow.id))
+    latest = dict(ordered.all())
+    rows = select(ResultRow).where(ResultRow.id.in_(latest.values())).options(undefer(ResultRow.document))
+    return {row.study_id: row for row in session.scalars(rows)}
+
+
+def delivery_states(session: Session, result_ids: Collection[int]) -> dict[int, set[str]]:
+    """By result. A pending delivery that has met an error is "failing"."""
+    query = select(ObjectRow.result_id, DeliveryRow.state, DeliveryRow.last_error).join(DeliveryRow)
+    states = defaultdict(set)
+    for result_id, state, error in session.execute(query.where(ObjectRow.result_id.in_(result_ids))):
+        states[result_id].add("failing" if state is DeliveryState.PENDING and error else state.value)
+    return states
+
+
+def reasons_of(session: Session, study_ids: Collection[int]) -> dict[int, tuple[str | None, str | None]]:
+    """The reason and the message of each study's first image."""
+    first = select(ImageRow.id, ImageRow.reason, ImageRow.message).where(ImageRow.id.in_(study_ids))
+    return {study_id: (reason, message) for study_id, reason, message in session.execute(first)}
+
+
+def reports_with_deliveries(session: Session, study_id: int) -> Sequence[ResultRow]:
+    """The one that stands first, and then the newest."""
+    loads = selectinload(ResultRow.objects).selectinload(ObjectRow.deliveries), undefer(ResultRow.document)
+    query = select(ResultRow).where(ResultRow.study_id == study_id).options(*loads)
+    return session.scalars(query.order_by(IS_CURRENT.desc(), ResultRow.id.desc())).all()
+
+
+def readings_of(session: Session, study_id: int) -> Sequence[ReadingRow]:
+    """Newest first, without those that were taken back."""
+    query = select(ReadingRow).join(ImageRow).where(ImageRow.study_id == study_id, ReadingRow.retracted_at.is_(None))
+    return session.scalars(query.order_by(ReadingRow.id.desc())).all()
+
+
+def images_of(session: Session, study_id: int, limit: int) -> tuple[Sequence[ImageRow], int]:
+    """Some of a study's images, hands first, and how many it has."""
+    ours = ImageRow.study_id == study_id
+    query = select(ImageRow).where(ours).options(undefer(ImageRow.assessment))
+    some = session.scalars(query.order_by(ImageRow.outcome.is_not_distinct_from("ignored"), ImageRow.id).limit(limit))
+    return some.all(), session.execute(select(func.count()).where(ours)).scalar_one()
+
+
+def undelivered_studies(session: Session) -> dict[str, int]:
+    """By destination."""
+    return _studies_by_destination(session, IS_PENDING)
+
+
+def given_up_studies(session: Session) -> dict[str, int]:
+    """By destination, where the report still stands."""
+    return _studies_by_destination(session, IS_GIVEN_UP, IS_CURRENT)
+
+
+def _studies_by_destination(session: Session, *conditions: Any) -> dict[str, int]:
+    query = select(DeliveryRow.destination, func.count(ResultRow.study_id.distinct())).join(DeliveryRow.object)
+    query = query.join(ObjectRow.result).where(*conditions).group_by(DeliveryRow.destination)
+    return dict(session.execute(query).all())

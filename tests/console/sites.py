@@ -18,8 +18,8 @@ NOWHERE = {"ae_title": "PACS", "host": "127.0.0.1", "port": 104}  # no sender ru
 
 
 class Site(Bench):
-    def __init__(self, folder, **sections):
-        super().__init__(folder, NOWHERE, **sections)
+    def __init__(self, folder, destinations=(NOWHERE,), **sections):
+        super().__init__(folder, *destinations, **sections)
         self.app = create_app(self.node)
         self.operator = Actor(self.node, "(command line)", Role.ADMINISTRATOR)
 
@@ -38,14 +38,17 @@ class Site(Bench):
 
     def browser(self, name="reader1", role=Role.READER):
         """Logged in without the cost of a password. `submit` posts a form as the page `at` would."""
-        self._user(name, role)
-        with self.node.ledger.writing() as session:
-            secret = logins.open_session(session, name, "")
+        secret = self.session(name, role)
         client = TestClient(self.app, cookies={SESSION_COOKIE: secret})
         client.submit = lambda path, at="/", files=None, **fields: client.post(
             path, data={"csrf": csrf_token(secret), "user": name} | fields, files=files, headers=from_page(at)
         )
         return client
+
+    def session(self, name="reader1", role=Role.READER):
+        self._user(name, role)
+        with self.node.ledger.writing() as session:
+            return logins.open_session(session, name, "")
 
     def _user(self, name, role):
         if name not in [user.name for user in users.listed(self.operator)]:
@@ -78,3 +81,10 @@ def log_in(client, name, password=PASSWORD, path="/login"):
 def correct(api, study_id, **changes):
     seen = api.get(f"/api/studies/{study_id}").json()["result_id"]
     return api.post(f"/api/studies/{study_id}/correct", json={"result_id": seen} | changes)
+
+
+def enter(browser, study_id, then="stay", query="", **fields):
+    """Submit the form on a study's page."""
+    page = f"/studies/{study_id}"
+    seen = re.search(r'name="result_id" value="(\d+)"', browser.get(page).text)[1]
+    return browser.submit(f"{page}/correct{query}", page + query, result_id=seen, then=then, **fields)

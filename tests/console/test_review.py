@@ -1,3 +1,4 @@
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
 
@@ -5,13 +6,15 @@ import pytest
 from PIL import Image
 from sqlalchemy import update
 
+from boneage.node.console import users
 from boneage.node.ledger import retention
 from boneage.node.ledger.accounts import Role
 from boneage.node.ledger.readings import ReadingRow
 from boneage.node.ledger.tables import DeliveryRow, ImageRow, ResultRow
-from tests.console.sites import correct
+from tests.console.sites import agree, correct, enter, said
 from tests.support.double import Sees
 from tests.support.images import changed, expected_age, radiograph, save
+from tests.support.tools import tool
 
 
 def readings(site):
@@ -22,25 +25,44 @@ def states(report):
     return {delivery["state"] for delivery in report["deliveries"]}
 
 
-def test_accepting_is_stored_once_and_issues_nothing(site):
+def test_accepting_signs_once_and_a_height_leaves_the_age_accepted_but_unsigned(site):
     image = radiograph()
-    study_id, browser = site.study(image), site.browser()
+    study_id, browser, api = site.study(image), site.browser(), site.api()
     for _ in range(2):
-        page = browser.submit(f"/studies/{study_id}/accept", result_id=1).text
-    assert "You have accepted" in page
-    assert ">Accept<" not in page
+        assert said(page := enter(browser, study_id)).startswith("The report is signed")
+    assert "Test, Reader1" in page.text
     assert readings(site) == [("reader1", "accepted", expected_age(image))]
+    assert len(site.all(ResultRow)) == 2
+
+    assert "unsigned" in said(page := enter(browser, study_id, "next", height_cm="140"))
+    assert (page.url.path, "needs a signature" in page.text) == (f"/studies/{study_id}", True)
+    study = api.get(f"/api/studies/{study_id}").json()
+    assert (study["review"], study["signed_by"], study["asked_of"]) == ("accepted", None, "reader1")
+    assert "1 report that you signed has been replaced" in browser.get("/").text
+    assert "Nothing would change" in said(enter(browser, study_id, "next", height_cm="140"))
+    assert len(site.all(ResultRow)) == 3
+
+
+def test_a_user_without_a_full_name_accepts_and_corrects_unsigned_and_is_told_why(site):
+    study_id, browser = site.study(), site.browser()
+    users.change(site.operator, "reader1", full_name="")
+    assert "Ask an administrator to enter it" in browser.get(f"/studies/{study_id}").text
+    assert "unsigned, since you have no full name" in said(enter(browser, study_id))
     assert len(site.all(ResultRow)) == 1
+    study = correct(site.api(), study_id, bone_age_months=200).json()
+    assert (study["review"], study["signed_by"]) == ("corrected", None)
 
 
-def test_an_age_stays_accepted_when_a_height_is_added(site):
-    study_id, api = site.study(), site.api()
-    api.post(f"/api/studies/{study_id}/accept", json={"result_id": 1})
-    assert correct(api, study_id, height_cm=140).json()["review"] == "accepted"
-    assert ">Accept<" not in site.browser().get(f"/studies/{study_id}").text
-    assert correct(api, study_id, sex="M").is_success
-    site.work()
-    assert api.get(f"/api/studies/{study_id}").json()["review"] is None
+def test_signing_leads_to_the_next_unread_of_the_filtered_list_and_then_back_to_it(site):
+    first, other, second, third = (site.study(StationName=room) for room in ("ROOM1", "ROOM2", "ROOM1", "ROOM1"))
+    browser, query = site.browser(), "?scanner=ROOM1"
+    page, path = browser.get(f"/studies/{second}{query}"), []
+    for _ in range(3):
+        page = enter(browser, page.url.path.rpartition("/")[2], "next", query)
+        path.append(page.url.raw_path.decode())
+    assert path == [f"/studies/{first}{query}", f"/studies/{third}{query}", f"/{query}"]
+    assert said(page).endswith("No other study in this list is unread.")
+    assert browser.get("/next").url.path == f"/studies/{other}"
 
 
 def test_the_api_takes_a_dicom_date_and_makes_no_age_or_date_of_anything_else(site):
@@ -56,26 +78,22 @@ def test_a_correction_replaces_the_report_and_stops_the_unsent_one(site_on_each_
     study_id = site.study()
     study = correct(site.api(), study_id, bone_age_months=200).json()
     assert (study["bone_age_months"], study["read_by"], study["review"]) == (200, "reader1", "corrected")
+    assert (study["signed_by"], study["signer"]) == ("reader1", "Test, Reader1")
     assert [(r["standing"], r["author"], states(r)) for r in study["reports"]] == [
         ("current", "reader1", {"pending"}),
         ("replaced", None, {"cancelled"}),
     ]
     assert readings(site) == [("reader1", "corrected", 200)]
-    trail = site.api("admin", Role.ADMINISTRATOR).get("/api/audit", params={"study": study_id}).json()["entries"]
-    assert [(entry["user"], entry["action"], entry["detail"]) for entry in trail] == [
-        ("reader1", "corrected", "bone_age_months = 200.0"),
-        ("reader1", "viewed", ""),
-    ]
 
 
 def test_the_models_age_typed_back_never_counts_as_a_readers(site):
     image = radiograph()
     study_id, api, shown = site.study(image), site.api(), int(expected_age(image) + 0.5)
-    assert len(correct(api, study_id, bone_age_months=shown).json()["reports"]) == 1
+    assert correct(api, study_id, bone_age_months=shown).json()["review"] == "accepted"
     assert correct(api, study_id, bone_age_months=shown, height_cm=140).json()["read_by"] is None
     correct(api, study_id, bone_age_months=shown + 12)
     assert correct(api, study_id, bone_age_months=shown).json()["bone_age_months"] == shown
-    assert [kind for _, kind, _ in readings(site)] == ["accepted", "accepted", "corrected", "accepted"]
+    assert [kind for _, kind, _ in readings(site)] == ["accepted", "corrected", "accepted"]
 
 
 def test_birth_date_and_height_complete_a_report_and_are_no_reading(site):
@@ -137,10 +155,8 @@ def test_another_studys_result_cannot_be_corrected_through_this_one(site):
 
 
 def test_the_form_says_what_is_wrong_and_keeps_what_was_typed(site):
-    address, browser = f"/studies/{site.study()}/correct", site.browser()
+    study_id, browser = site.study(), site.browser()
     for typed, why in [
-        ({"years": ""}, "Nothing would change"),
-        ({"sex": "F"}, "Nothing would change"),
         ({"years": "10", "months": "126"}, "0 to 11 months"),
         ({"years": "126"}, "between 0 and 20 years"),
         ({"months": "13"}, "13 years or 13 months?"),
@@ -148,36 +164,75 @@ def test_the_form_says_what_is_wrong_and_keeps_what_was_typed(site):
         ({"height_cm": "1.38"}, "greater than or equal to"),
         ({"birth_date": "2026-01-01"}, "after the study date"),
         ({"birth_date": "0015-03-01"}, "1900"),
+        ({"earlier_years": "7"}, "date of the earlier bone age"),
+        ({"earlier_years": "7", "earlier_date": "2026-01-01"}, "between the birth and this study"),
     ]:
-        page = browser.submit(address, result_id=1, **typed).text
-        assert why in page.partition('role="alert">')[2].partition("<")[0]
-        assert all(f'value="{value}"' in page for value in typed.values())
+        page = enter(browser, study_id, **typed)
+        assert why in said(page)
+        assert all(f'value="{value}"' in page.text for value in typed.values())
+    for typed in ({}, {"sex": "F"}):
+        assert "Nothing would change" in said(enter(browser, study_id, "save", **typed))
     assert len(site.all(ResultRow)) == 1
 
 
-def test_an_age_far_from_the_reported_one_is_queried_before_it_is_sent(site):
+@pytest.mark.parametrize(
+    ("slip", "question"),
+    [
+        ({"years": "0", "months": "16"}, "You entered 1 y 4 m, far from the reported 10 y 0 m"),
+        ({"birth_date": "2023-03-01"}, "SD from the mean. Check the birth date"),
+        ({"height_cm": "83"}, "A height of 83 cm is"),
+        ({"earlier_years": "15", "earlier_date": "2020-03-01"}, "The earlier bone age is"),
+    ],
+)
+def test_a_likely_slip_is_sent_only_after_a_yes_to_that_very_question(site, slip, question):
     study_id, browser = site.study(), site.browser()
-    correct(site.api(), study_id, bone_age_months=200)
-    page = browser.submit(f"/studies/{study_id}/correct", result_id=2, years="0", months="16").text
-    assert "You entered 1 y 4 m, far from the reported 16 y 8 m" in page
-    assert 'name="queried" value="16.0"' in page
+    correct(site.api(), study_id, bone_age_months=120)
+    assert question in said(enter(browser, study_id, **slip, confirmed="of another question"))
+    asked = enter(browser, study_id, **slip)
     assert len(site.all(ResultRow)) == 2
-    browser.submit(f"/studies/{study_id}/correct", result_id=2, years="0", months="16", queried="16.0")
-    assert site.all(ResultRow)[-1].bone_age_months == 16
+    agree(browser, asked)
+    assert len(site.all(ResultRow)) == 3
 
 
-def test_retry_makes_only_that_studys_failed_deliveries_due(site):
-    study_id, _, browser = site.study(), site.study(), site.browser()
-    site.execute(update(DeliveryRow).values(last_error="Connection refused.", due_at=9e9))
-    assert "Retry now" in browser.get(f"/studies/{study_id}").text
-    browser.submit(f"/studies/{study_id}/retry")
-    assert [row.due_at for row in site.all(DeliveryRow)] == [0, 0, 9e9, 9e9]
-    assert site.api().post("/api/retry").json() == {"deliveries": 4}
+def test_parents_heights_and_an_earlier_age_reach_the_report_and_the_childs_page(site):
+    study_id, browser, api = site.study(), site.browser(), site.api()
+    correct(api, study_id, bone_age_months=120)
+    earlier = {"earlier_years": "7", "earlier_months": "6", "earlier_date": "2023-03-01"}
+    enter(browser, study_id, "save", mother_height_cm="160", father_height_cm="181", height_cm="138", **earlier)
+    assert api.get(f"/api/studies/{study_id}").json()["target_height_cm"] == 164
+    entered, today = api.get(f"/api/studies/{study_id}/child").json()["visits"]
+    assert (entered["bone_age_months"], entered["entered_by"], today["change_months"]) == (90, "reader1", 30)
+    correct(api, study_id, earlier_age={"taken_on": "20230301", "bone_age_months": None})
+    assert len(api.get(f"/api/studies/{study_id}/child").json()["visits"]) == 1
+
+
+def test_a_withdrawal_needs_a_reason_and_leaves_no_figure_until_a_reader_gives_an_age(site):
+    study_id, browser, api = site.study(), site.browser(), site.api()
+    address = f"/api/studies/{study_id}/withdraw"
+    assert api.post(address, json={"result_id": 1, "reason": " "}).status_code == 422
+    assert api.post(address, json={"result_id": 9, "reason": "Wrong hand"}).status_code == 409
+    assert "Wrong hand" in browser.submit(f"/studies/{study_id}/withdraw", result_id=1, reason="Wrong hand").text
+    (listed,) = api.get("/api/studies?show=withdrawn").json()["studies"]
+    assert (listed["status"], listed["bone_age_months"], listed["sd_score"]) == ("withdrawn", None, None)
+    assert "no bone age to accept" in said(enter(browser, study_id))
+    assert correct(api, study_id, bone_age_months=100).json()["status"] == "assessed"
+
+
+def test_an_administrator_says_whose_a_disputed_image_is(site):
+    image = radiograph()
+    wrong, right = site.study(image), site.study(radiograph(PixelData=image.PixelData))
+    admin, api = site.browser("admin", Role.ADMINISTRATOR), site.api()
+    assert [rival["id"] for rival in api.get(f"/api/studies/{right}").json()["disputed_with"]] == [wrong]
+    assert api.post(f"/api/studies/{right}/confirm-owner").status_code == 403
+    agree(admin, admin.submit(f"/studies/{right}/confirm-owner", f"/studies/{right}"))
+    states = [(each["id"], each["status"], each["disputed"]) for each in api.get("/api/studies").json()["studies"]]
+    assert states == [(right, "assessed", False), (wrong, "withdrawn", False)]
+    assert api.get(f"/api/studies/{wrong}/radiograph.png").status_code == 404, "it is another child's hand"
 
 
 def test_a_trial_is_sent_nowhere_and_leaves_the_real_study_untouched(site, tmp_path):
     image, api = radiograph(rows=600), site.api()
-    queued = api.post("/api/trials", files={"file": save(image, tmp_path / "a.dcm").read_bytes()})
+    queued = api.post("/api/trials", files={"file": ("hand 7.dcm", save(image, tmp_path / "a.dcm").read_bytes())})
     assert (queued.status_code, queued.json()["status"]) == (202, "waiting")
     site.work()
     trial = correct(api, queued.json()["id"], bone_age_months=200).json()
@@ -186,6 +241,16 @@ def test_a_trial_is_sent_nowhere_and_leaves_the_real_study_untouched(site, tmp_p
 
     real = api.get(f"/api/studies/{site.study(image)}").json()
     assert (real["bone_age_months"], real["delivery"], real["others"]) == (expected_age(image), "pending", [])
+
+    assert "hand 7.dcm" in site.browser().get("/").text
+    pdf = api.get(f"/api/studies/{trial['id']}/report.pdf").content
+    assert (
+        b"not a patient's report"
+        in subprocess.run([tool("pdftotext"), "-", "-"], input=pdf, capture_output=True).stdout
+    )
+    file = site.node.spool.path(site.row(trial["id"]).spool_name)
+    assert [api.delete(f"/api/trials/{each['id']}").status_code for each in (real, trial, trial)] == [409, 204, 404]
+    assert not file.exists()
 
 
 def test_a_png_is_tried_with_the_sex_given_and_other_files_say_why_not(site):
@@ -199,6 +264,6 @@ def test_a_png_is_tried_with_the_sex_given_and_other_files_say_why_not(site):
         address = browser.submit("/try", files={"file": ("../../hand", content)}, sex=sex).url
         site.work()
         assert words in browser.get(address).text.replace("Unknown", "unknown")
-    assert "not empty" in browser.submit("/try", files={"file": ("hand", b"")}).text
+    assert "not empty" in browser.submit("/try", "/try", files={"file": ("hand", b"")}).text
     assert len(site.all(ImageRow)) == 3
     assert list(site.node.spool.incoming.iterdir()) == []

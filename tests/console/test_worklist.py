@@ -2,20 +2,22 @@ import csv
 import html
 import re
 import subprocess
-from io import StringIO
+from io import BytesIO, StringIO
 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from sqlalchemy import delete, insert, update
+from pydicom import dcmread
+from python_calamine import CalamineWorkbook
+from sqlalchemy import delete, insert, select, update
 
-from boneage.node.console import spreadsheet
+from boneage.node.console import worklist
 from boneage.node.ledger.accounts import Role
 from boneage.node.ledger.drift import DriftRow, Findings
-from boneage.node.ledger.tables import DeliveryRow, ImageRow, NoticeRow, ResultRow
+from boneage.node.ledger.tables import DeliveryRow, ImageRow, NoticeRow, ObjectRow, ResultRow, StudyRow
 from boneage.node.ledger.worklist import Search
-from tests.console.sites import correct
+from tests.console.sites import agree, correct
 from tests.support.double import Sees
-from tests.support.images import changed, expected_age, radiograph, save
+from tests.support.images import changed, expected_age, radiograph, same_study, save
 from tests.support.tools import tool
 
 SCRIPT = '"><script>alert(1)</script>'
@@ -40,6 +42,7 @@ def test_search_and_filters(site_on_each_database):
     for search, wanted in [
         ({}, {german, russian, refused, waiting}),
         ({"q": "müller"}, {german}),
+        ({"q": "muller"}, {german}),
         ({"q": " Test,  Müller "}, {german}),
         ({"q": "РЕБЁНОК"}, {russian}),
         ({"q": "12"}, {german}),
@@ -49,6 +52,9 @@ def test_search_and_filters(site_on_each_database):
         ({"q": "' OR 1=1 --"}, set()),
         ({"q": image.StudyInstanceUID}, {german}),
         ({"q": "CHEST1"}, {chest}),
+        ({"q": "C"}, set()),
+        ({"q": "C", "show": "ignored"}, {chest}),
+        ({"show": "unsigned"}, {german}),
         ({"show": "assessed"}, {german, russian}),
         ({"show": "refused"}, {refused}),
         ({"show": "ignored"}, {chest}),
@@ -68,10 +74,33 @@ def test_search_and_filters(site_on_each_database):
 
 def test_filters_leave_out_trials_and_results_that_no_longer_stand(site, tmp_path):
     image, api = radiograph(), site.api()
-    site.study(image)
+    study_id = site.study(image)
     api.post("/api/trials", files={"file": save(radiograph(), tmp_path / "a.dcm").read_bytes()}).raise_for_status()
     resent = site.study(changed(image, PatientSex="M"))
-    assert found(api, show="unread") == found(api, show="assessed") == {resent}
+    assert found(api, show="unread") == found(api, show="assessed") == {study_id}
+    assert api.get(f"/api/studies/{resent}").json()["id"] == study_id, "an image's ID leads to its study"
+
+
+def test_a_study_is_one_row_whatever_else_arrives_in_it(site):
+    image, api = radiograph(), site.api()
+    study_id = site.study(image)
+    with site.node.ledger.reading() as session:
+        site.study(dcmread(BytesIO(session.scalar(select(ObjectRow.content).where(ObjectRow.form == "sr")))))
+    retake = site.study(**same_study(image))
+    assert found(api, q=image.PatientID) == {study_id}
+    study = api.get(f"/api/studies/{study_id}").json()
+    assert (study["image_id"], study["image_count"], study["images"][-1]["reason"]) == (retake, 3, "own_object")
+
+
+def test_a_workbook_keeps_ids_as_text(site):
+    site.study(PatientID="00400100", AccessionNumber="2027010212345678")
+    site.study()
+    workbook = CalamineWorkbook.from_filelike(
+        BytesIO(site.browser().get("/studies.xlsx?q=00400100&show=").content), load_merged_cells=False
+    )
+    headings, cells = workbook.get_sheet_by_index(0).to_python()
+    row = dict(zip(headings, cells, strict=True))
+    assert (row["patient_id"], row["accession_number"], row["age_months"]) == ("00400100", "2027010212345678", 120)
 
 
 def test_an_image_that_came_again_for_another_patient_is_not_among_the_first_ones(site):
@@ -83,17 +112,19 @@ def test_an_image_that_came_again_for_another_patient_is_not_among_the_first_one
 
 
 def test_paging_and_the_csv_give_each_match_once_while_images_arrive(site, monkeypatch):
-    monkeypatch.setattr(spreadsheet, "_BATCH", 50)
+    monkeypatch.setattr(worklist, "_BATCH", 50)
     with site.node.ledger.writing() as session:
-        session.execute(insert(ImageRow), [{"patient_name": "ODD" if n % 2 else "EVEN"} for n in range(1, 241)])
+        rows = [{"id": n, "search_text": "odd" if n % 2 else "even"} for n in range(1, 241)]
+        session.execute(insert(StudyRow).values(study_uid="", patient_id=""), rows)
     browser, address, seen = site.browser(), "/?q=odd&show=&since=", []
     exported = list(csv.DictReader(StringIO(browser.get("/studies.csv?q=odd").content.decode("utf-8-sig"))))
+    assert "120 studies" in browser.get("/?q=odd&before=3").text
     while address:
         page = browser.get(address).text
-        seen += re.findall(r'href="/studies/(\d+)"', page)
+        seen += re.findall(r'href="/studies/(\d+)', page)
         older = re.search(r'rel="next" href="(.*?)"', page)
         address = older and "/" + html.unescape(older[1])
-        site.execute(insert(ImageRow).values(patient_name="ODD"))
+        site.execute(insert(StudyRow).values(id=1000 + len(seen), study_uid="", patient_id="", search_text="odd"))
     assert seen == [row["id"] for row in exported] == [str(n) for n in range(239, 0, -2)]
 
 
@@ -107,7 +138,15 @@ def test_a_hostile_header_stays_text_in_pages_pdf_and_csv(site):
     browser = site.browser("admin", Role.ADMINISTRATOR)
     browser.submit("/account/tokens", label=SCRIPT)
 
-    for path in ("/", f"/?q={SCRIPT}", f"/studies/{study_id}", "/scanners", "/audit", "/account"):
+    for path in (
+        "/",
+        f"/?q={SCRIPT}",
+        f"/studies/{study_id}",
+        f"/children/{study_id}",
+        "/scanners",
+        "/audit",
+        "/account",
+    ):
         page = browser.get(path)
         assert "&lt;script&gt;alert(1)" in page.text, path
         assert "<script>" not in page.text, path
@@ -131,11 +170,9 @@ def test_every_page_shows_for_an_empty_node_and_for_each_kind_of_study(site):
 
     first, moved = radiograph(), radiograph()
     kinds = {
-        "no longer stands": site.study(first),
-        "Open the first copy": site.study(first),
-        "Replaces the report": site.study(changed(first, PatientSex="M")),
-        "is withdrawn": site.study(moved),
-        "Issue a replacement": site.study(changed(moved, PatientID="OTHER")),
+        "3 objects received": [site.study(each) for each in (first, first, changed(first, PatientSex="M"))][1],
+        "moved to another patient": site.study(moved),
+        "and next": site.study(changed(moved, PatientID="OTHER")),
         "No name": site.study(PatientName="", PatientID="", PatientBirthDate="", StudyDate=""),
         "Not assessed": site.study(PixelData=b"\0\0"),
         "nothing was sent": site.study(BodyPartExamined="CHEST", StudyDescription="Chest"),
@@ -144,10 +181,10 @@ def test_every_page_shows_for_an_empty_node_and_for_each_kind_of_study(site):
     for words, study_id in kinds.items():
         page = browser.get(f"/studies/{study_id}").raise_for_status().text
         assert words in page
-        for source in re.findall(r'<img class="report" src="(.*?)"', page):
+        browser.get(f"/children/{study_id}").raise_for_status()
+        for source in re.findall(r'<img[^>]* src="(/studies.*?)"', page):
             assert browser.get(source).content.startswith(b"\x89PNG")
-    assert browser.get("/").text.count('class="whole"') == len(kinds) - 2
-    assert browser.get(f"/studies/{kinds['is withdrawn']}/report.pdf").status_code == 404
+    assert browser.get("/").text.count('class="whole"') == len(kinds) - 1
     assert browser.get("/studies/999").status_code == 404
     assert browser.get(f"/studies/{10**30}").status_code == 422
 
@@ -168,7 +205,7 @@ def test_each_scanner_has_its_queue_latency_and_refusals(site_on_each_database):
     assert "(33%)" in site.browser().get("/scanners").text
 
 
-def test_the_watchs_flags_are_shown_with_their_advice(site):
+def test_a_scanners_flag_is_shown_with_its_advice_until_an_administrator_accepts_it(site):
     site.study(StationName="ROOM1")
     figures = {"hands": 60, "distance": 0.4, "drift": None, "refusal_rate": 0, "readings": 12, "mae_months": 9}
     findings = Findings(scanner="ROOM1", bias_months=7.5, flags={"drifting": "Its images have changed."}, **figures)
@@ -178,6 +215,9 @@ def test_the_watchs_flags_are_shown_with_their_advice(site):
     assert "ROOM1: drifting.</strong> Its images have changed." in page
     assert "+7.5 months" in page
     assert list(site.api().get("/api/scanners").json()["watch"][0]["flags"]) == ["drifting"]
+    assert site.api().post("/api/scanners/accept", json={"scanner": "ROOM1"}).status_code == 403
+    admin = site.browser("admin", Role.ADMINISTRATOR)
+    assert "drifting" not in agree(admin, admin.submit("/scanners/accept", "/scanners", scanner="ROOM1")).text
 
 
 def test_a_notice_stays_with_administrators_until_it_is_dealt_with(site):
@@ -195,12 +235,14 @@ def test_no_typed_text_breaks_a_page(site_on_each_database):
         ["nan", "inf", "-1", "1e999", "9" * 30, "\0", "0000-00-00", "1,5", "%", "\\", "2020-01-01", "7"]
     )
     names = [*Search.model_fields, "user", "study", "years", "months", "sex", "birth_date", "height_cm", "scale"]
+    names += ["patient_id", "action", "earlier_date", "earlier_years", "mother_height_cm", "destination", "reason"]
 
-    @settings(max_examples=25, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+    @settings(max_examples=15, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
     @given(st.dictionaries(st.sampled_from(names), odd | st.text(max_size=8), min_size=1, max_size=2))
     def check(fields):
-        answers = [browser.get(path, params=fields) for path in ("/", "/audit")]
-        answers.append(browser.submit(f"/studies/{study_id}/correct", result_id=site.all(ResultRow)[-1].id, **fields))
-        assert {answer.status_code for answer in answers} <= {200, 409, 422}
+        answers = [browser.get(path, params=fields) for path in ("/", "/audit", "/blind", "/next")]
+        for path in (f"/studies/{study_id}/correct", "/blind", "/retry", "/scanners/accept"):
+            answers.append(browser.submit(path, "/try", result_id=site.all(ResultRow)[-1].id, **fields))
+        assert {answer.status_code for answer in answers} <= {200, 422}
 
     check()

@@ -46,6 +46,10 @@ def test_scanner_is_new_then_quiet_then_flagged_when_it_changes_until_that_is_ac
     assert 'boneage_scanner_flag{flag="drifting",scanner="CR"} 1.0' in metrics
     assert 'boneage_scanner_flag{flag="new",scanner="CR"} 0.0' in metrics
 
+    with monkeypatch.context() as now_within:
+        now_within.setattr(flags, "DISTANCE_LIMIT", 5)
+        assert "limit 0.3" in (stays := watched(site)["CR"].flags["unfamiliar"]) and "back within" in stays
+
     monitor.accept(site.actor, "CR")
     found = watched(site)["CR"]
     assert found.flags == {} and found.distance > 0.3
@@ -77,7 +81,11 @@ def test_refusals_and_readers_own_ages_flag_their_scanner_alone(site_on_each_led
     assert (found["High"].bias_months, found["Accepted"].readings, found["Cropped"].refusal_rate) == (-9, 0, 1)
 
     site.promote(site.add("adapted", 9), "For the test")
-    assert watched(site)["High"].readings == 0
+    high = watched(site)["High"]
+    assert (high.readings, high.earlier_readings, "disagreement" in high.flags) == (6, 6, True)
+    for name in ("High", "Cropped"):
+        monitor.accept(site.actor, name)
+    assert {flag for each in watched(site).values() for flag in each.flags} == {"new"}
     site.execute(update(ImageRow).where(ImageRow.scanner == "Cropped").values(received_at=0))
     assert "Cropped" not in watched(site)
 
@@ -95,8 +103,8 @@ def drawn(random, count, low, high, look=0.0):
 def test_a_model_that_was_trained_on_few_hands_does_not_find_their_like_unfamiliar():
     hands = partial(drawn, np.random.default_rng(0), low=6, high=216)
     distances = [distance(Reference(SourceFeatures(*hands(60))).directions(*hands(60)[::2])) for _ in range(20)]
-    assert sum(flags.is_unfamiliar(far, 60) for far in distances) <= 2
-    assert sum(flags.is_unfamiliar(far, 2000) for far in distances) > 4
+    assert sum(far > flags.distance_limit(60) for far in distances) <= 2
+    assert sum(far > flags.distance_limit(2000) for far in distances) > 4
 
 
 @pytest.mark.parametrize("ages", [(10, 210), (12, 60), (170, 210)])

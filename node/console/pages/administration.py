@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from boneage.node.console import trail, users
+from boneage.node.console import downloads, trail, users
 from boneage.node.console.access import Person
 from boneage.node.console.errors import must_administer
 from boneage.node.console.pages import forms
@@ -17,7 +17,13 @@ router = APIRouter()
 @router.get("/audit")
 def audit(request: Request, actor: Person) -> Response:
     search = forms.parse(trail.TrailSearch, request.query_params)
-    return render(request, "audit", trail=trail.page(actor, search), search=search)
+    return render(request, "audit", trail=trail.page(actor, search), search=search, actions=trail.COMMON_ACTIONS)
+
+
+@router.get("/audit.{kind}")
+def export_audit(request: Request, actor: Person, kind: downloads.Format) -> Response:
+    rows = trail.rows(actor, forms.parse(trail.TrailSearch, request.query_params))
+    return downloads.table("audit-trail", kind, trail.COLUMNS, rows)
 
 
 @router.get("/users")

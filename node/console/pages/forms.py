@@ -21,9 +21,9 @@ def parse(model: type[Model], fields: Mapping[str, object]) -> Model:
         raise ConsoleError(explain(error.errors())) from None
 
 
-def months(fields: Mapping[str, str]) -> float | None:
+def months(fields: Mapping[str, str], prefix: str = "") -> float | None:
     """A bone age from a box of years and a box of months. Either alone will do, unless it may be the other."""
-    years, rest = (fields.get(name, "").strip() for name in ("years", "months"))
+    years, rest = (fields.get(prefix + name, "").strip() for name in ("years", "months"))
     if not years and not rest:
         return None
     try:

@@ -10,21 +10,29 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from boneage.inference.assessment import Scale
-from boneage.inference.growth.adult_height import PLAUSIBLE_HEIGHT_CM
+from boneage.inference.growth.adult_height import PLAUSIBLE_ADULT_CM, PLAUSIBLE_HEIGHT_CM
 from boneage.inference.reading import MAX_FILE_BYTES
 from boneage.node.console import access, passwords
 from boneage.node.console.pages import flash
-from boneage.node.console.studies import moment
+from boneage.node.console.worklist import moment
 from boneage.node.ledger.accounts import digest
 from boneage.node.reports import wording
 
-_FORMS = {"sr": "Structured report", "enhanced-sr": "Enhanced SR", "picture": "Picture", "pdf": "PDF"}
+_FORMS = {
+    "sr": "Structured report",
+    "enhanced-sr": "Enhanced SR",
+    "picture": "Picture",
+    "pdf": "PDF",
+    "hl7": "HL7 message",
+    "fhir": "FHIR report",
+}
+_PROTOCOLS = {"dicom": "DICOM", "dicomweb": "DICOMweb", "hl7": "HL7", "fhir": "FHIR"}
 
 
 def render(request: Request, template: str, status: int = HTTPStatus.OK, **values: Any) -> HTMLResponse:
     def here_with(**changes: object) -> str:
-        query = {**request.query_params, **changes}
-        return "?" + urlencode({name: value for name, value in query.items() if value})
+        query = urlencode({name: value for name, value in {**request.query_params, **changes}.items() if value})
+        return f"?{query}" if query else ""
 
     actor, waiting = getattr(request.state, "actor", None), flash.waiting_at(request, request.url.path)
     shown = waiting if waiting and waiting.user in ("", actor and actor.name) else flash.Flash()
@@ -40,6 +48,10 @@ def render(request: Request, template: str, status: int = HTTPStatus.OK, **value
     if waiting and access.POLL_HEADER not in request.headers:
         flash.clear(request, response)
     return response
+
+
+def _count_of(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
 def _time(when: datetime | float) -> str:
@@ -63,7 +75,7 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.globals |= {
-    "disclaimer": wording.DISCLAIMER,
+    "adult_heights_cm": (PLAUSIBLE_ADULT_CM[0], PLAUSIBLE_HEIGHT_CM[1]),
     "scales": list(Scale),
     "heights_cm": PLAUSIBLE_HEIGHT_CM,
     "shortest_password": passwords.SHORTEST,
@@ -76,5 +88,7 @@ _templates.filters |= {
     "time": _time,
     "span": _span,
     "form": _FORMS.get,
+    "protocol": _PROTOCOLS.get,
+    "count_of": _count_of,
     "words": lambda code: code.replace("_", " "),
 }

@@ -1,47 +1,102 @@
-"""The worklist, and the page of a study."""
+"""The worklist, a study's page and a child's, and their pictures."""
 
-from fastapi import APIRouter, Request, Response
-from fastapi.responses import StreamingResponse
+from typing import Annotated
+from urllib.parse import urlencode
 
-from boneage.node.console import blind, overview, pictures, review, studies
+from fastapi import APIRouter, Depends, Query, Request, Response
+
+from boneage.inference.radiograph import Sex
+from boneage.node.clinic.result import Result
+from boneage.node.console import (
+    children,
+    downloads,
+    growth_charts,
+    overview,
+    pictures,
+    review,
+    studies,
+    viewer,
+    worklist,
+)
 from boneage.node.console.access import Person, RowId
 from boneage.node.console.pages import forms
 from boneage.node.console.pages.flash import go_to
-from boneage.node.console.pages.forms import Fields
 from boneage.node.console.pages.rendering import render
-from boneage.node.console.spreadsheet import worklist_csv
-from boneage.node.ledger.worklist import Search, Show
-from boneage.node.reports.wording import years_and_months
+from boneage.node.ledger.worklist import LARGEST_ID, Search, Show
+from boneage.node.reports import wording
+from boneage.node.reports.wording.phrases import adult_height
+from boneage.node.runtime.actor import Actor
 
 router = APIRouter()
 
-_SURPRISING_MONTHS = 36
+
+def _search(request: Request) -> Search:
+    return forms.parse(Search, request.query_params)
+
+
+Filters = Annotated[Search, Depends(_search)]
+"""The worklist's. Every link and form of a study carries them on, so that the way back leads to the same list."""
+
+
+def filtered(path: str, search: Search) -> str:
+    query = urlencode(search.model_dump(mode="json", exclude_defaults=True))
+    return f"{path}?{query}" if query else path
+
+
+def next_url(actor: Actor, search: Search, after_id: int | None) -> tuple[str, str]:
+    """The next study to read, or else the list with something to say."""
+    if found := worklist.next_to_read(actor, search, after_id):
+        return filtered(f"/studies/{found}", search), ""
+    return filtered("/", search), f"No {'other ' * bool(after_id)}study in this list is unread."
 
 
 @router.get("/")
-def worklist(request: Request, actor: Person) -> Response:
-    search = forms.parse(Search, request.query_params)
+def worklist_page(request: Request, actor: Person, search: Filters) -> Response:
     return render(
         request,
         "worklist",
-        page=studies.page(actor, search),
+        page=worklist.page(actor, search),
         search=search,
         shows=list(Show),
         scanners=overview.scanner_names(actor),
         notices=overview.notices(actor),
+        asked=worklist.signatures_asked(actor),
         listener=actor.node.settings.listener,
     )
 
 
-@router.get("/studies.csv")
-def export(request: Request, actor: Person) -> Response:
-    rows = worklist_csv(actor, forms.parse(Search, request.query_params))
-    return StreamingResponse(rows, media_type="text/csv", headers=_saved_as("bone-ages.csv"))
+@router.get("/studies.{kind}")
+def export(actor: Person, kind: downloads.Format, search: Filters) -> Response:
+    return downloads.table("bone-ages", kind, worklist.COLUMNS, worklist.rows(actor, search))
+
+
+@router.get("/next")
+def first_unread(request: Request, actor: Person, search: Filters) -> Response:
+    return go_to(request, *next_url(actor, search, None))
+
+
+@router.get("/studies/{study_id}/next")
+def next_unread(request: Request, actor: Person, study_id: RowId, search: Filters) -> Response:
+    return go_to(request, *next_url(actor, search, study_id))
 
 
 @router.get("/studies/{study_id}")
-def study(request: Request, actor: Person, study_id: RowId) -> Response:
-    return render(request, "study", study=studies.study(actor, study_id), hand=blind.in_hand(actor))
+def study_page(request: Request, actor: Person, study_id: RowId) -> Response:
+    study, result = studies.with_result(actor, study_id)
+    return render(
+        request,
+        "study",
+        study=study,
+        view=viewer.of_study(actor.node, study, result),
+        at_a_glance=_at_a_glance(result) if result and result.bone_age_months is not None else [],
+        signs=review.signs(actor),
+    )
+
+
+@router.get("/children/{study_id}")
+def child_page(request: Request, actor: Person, study_id: RowId) -> Response:
+    child, sd_curve = children.child(actor, study_id)
+    return render(request, "child", child=child, study_id=study_id, charts=growth_charts.charts(child, sd_curve))
 
 
 @router.get("/studies/{study_id}/picture.png")
@@ -50,38 +105,32 @@ def picture(actor: Person, study_id: RowId) -> Response:
 
 
 @router.get("/studies/{study_id}/radiograph.png")
-def radiograph(actor: Person, study_id: RowId) -> Response:
-    return Response(pictures.radiograph(actor, study_id), media_type="image/png")
+def radiograph(
+    actor: Person, study_id: RowId, image: Annotated[int | None, Query(ge=1, le=LARGEST_ID)] = None
+) -> Response:
+    return Response(pictures.radiograph(actor, study_id, image), media_type="image/png")
 
 
 @router.get("/studies/{study_id}/report.pdf")
 def pdf(actor: Person, study_id: RowId) -> Response:
-    headers = _saved_as(f"bone-age-{study_id}.pdf")
+    headers = downloads.saved_as(f"bone-age-{study_id}.pdf")
     return Response(pictures.report_pdf(actor, study_id), media_type="application/pdf", headers=headers)
 
 
-@router.post("/studies/{study_id}/accept")
-def accept(request: Request, actor: Person, study_id: RowId, fields: Fields) -> Response:
-    review.accept(actor, study_id, forms.parse(review.Acceptance, fields))
-    return go_to(request, f"/studies/{study_id}", "You have accepted this bone age.")
+@router.get("/references/{sex}/{months}.jpg")
+def reference_hand(actor: Person, sex: Sex, months: int) -> Response:
+    return Response(viewer.reference_jpeg(actor.node, sex, months), media_type="image/jpeg")
 
 
-@router.post("/studies/{study_id}/correct")
-def correct(request: Request, actor: Person, study_id: RowId, fields: Fields) -> Response:
-    correction = forms.parse(review.Correction, {**fields, "bone_age_months": forms.months(fields)})
-    reported, typed = studies.study(actor, study_id).bone_age_months, correction.bone_age_months
-    if typed is not None and reported is not None and abs(typed - reported) > _SURPRISING_MONTHS:
-        far = f"You entered {years_and_months(typed)}, far from the reported {years_and_months(reported)}."
-        forms.confirm(fields, f"{far} Send it?")
-    replaced = review.correct(actor, study_id, correction)
-    return go_to(request, f"/studies/{study_id}", "Your change is saved." if replaced else "You have accepted this.")
-
-
-@router.post("/studies/{study_id}/retry")
-def retry(request: Request, actor: Person, study_id: RowId) -> Response:
-    review.retry(actor, study_id)
-    return go_to(request, f"/studies/{study_id}", "The failed deliveries are being tried again.")
-
-
-def _saved_as(file_name: str) -> dict[str, str]:
-    return {"content-disposition": f'attachment; filename="{file_name}"'}
+def _at_a_glance(result: Result) -> list[tuple[str, str]]:
+    """What a reader needs beside the hand, before she signs."""
+    score = f"{wording.sd_score(result)} SD" if result.sd_score is not None else None
+    rows = [
+        ("90% interval", result.interval_months and wording.interval(result)),
+        ("Child's age", result.age_months is not None and wording.years_and_months(int(result.age_months))),
+        ("Maturation", ", ".join(filter(None, (wording.conclusion(result), score)))),
+        *wording.regions(result),
+        *((f"On {then.taken_on}", wording.bone_age(then)) for then in result.earlier[-1:]),
+        ("Adult height", result.adult_height and adult_height(result)),
+    ]
+    return [(label, text) for label, text in rows if isinstance(text, str) and text]

@@ -1,1 +1,1 @@
-"""The watch on each scanner: whether its images are like those that the model knows, and how the model fares."""
+"""The drift monitor: whether its images are like those that the model knows, and how the model fares."""

@@ -21,28 +21,30 @@ _BLIND_ERROR_LIMIT_MONTHS = 10
 Raised = Iterator[tuple[Flag, str]]
 
 
-def is_unfamiliar(distance: float, source_hands: int) -> bool:
+def distance_limit(source_hands: int) -> float:
     """The mean of few training hands is itself off, by about 1/n in the square. Twice that is allowed for."""
-    return distance**2 > DISTANCE_LIMIT**2 + 2 * max(1 / source_hands - 1 / _USUAL_SOURCE_HANDS, 0)
+    return round(math.sqrt(DISTANCE_LIMIT**2 + 2 * max(1 / source_hands - 1 / _USUAL_SOURCE_HANDS, 0)), 3)
 
 
-def on_looks(hands: int, unfamiliar: bool, drift: float | None) -> Raised:
+def on_looks(hands: int, distance: float | None, limit: float | None, drift: float | None) -> Raised:
+    """There is no `limit` for a scanner whose look has been accepted."""
     if hands < FEWEST_HANDS:
         yield Flag.NEW, f"The model has seen {hands} of the {FEWEST_HANDS} hands needed to judge it. Check its results."
-    if unfamiliar:
-        yield (
-            Flag.UNFAMILIAR,
-            "Its images are unlike the model's training data. Read some blind, and consider adapting.",
-        )
+    if distance and limit and distance > limit:
+        unlike = f"Its images are unlike the model's training data (distance {distance:.3f}, limit {limit:.3f})."
+        yield Flag.UNFAMILIAR, f"{unlike} Read some blind, and consider adapting."
     if drift is not None and drift > DRIFT_LIMIT:
-        yield Flag.DRIFTING, "Its images have changed. Ask whether it was serviced or reset, and read some blind."
+        changed = f"Its images have changed (distance {drift:.3f}, limit {DRIFT_LIMIT:.3f})."
+        yield Flag.DRIFTING, f"{changed} Ask whether it was serviced or reset, and read some blind."
 
 
 def on_refusals(refused: int, images: int) -> Raised:
+    if refused < _FEWEST_REFUSALS:
+        return
     # The lower end of Wilson's interval, so that chance among few images raises nothing.
     z = 2.58
     lowest_rate = (refused + z**2 / 2 - z * math.sqrt(refused * (1 - refused / images) + z**2 / 4)) / (images + z**2)
-    if refused >= _FEWEST_REFUSALS and lowest_rate > _REFUSAL_LIMIT:
+    if lowest_rate > _REFUSAL_LIMIT:
         yield Flag.REFUSALS, f"{refused} of its latest {images} hand images were refused. See their reasons."
 
 

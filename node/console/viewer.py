@@ -1,0 +1,114 @@
+"""What the viewer shows: a hand, and beside it the reference hands or the child's previous study."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from io import BytesIO
+from pathlib import Path
+
+from PIL import Image
+
+from boneage.inference.assessment import Scale
+from boneage.inference.bundle import Bundle
+from boneage.inference.references import ReferenceHand, reference_hands
+from boneage.inference.refusal import Reason
+from boneage.node.clinic.result import Result
+from boneage.node.console import studies
+from boneage.node.console.errors import NotFoundError
+from boneage.node.console.studies import Study
+from boneage.node.ledger import models
+from boneage.node.ledger import studies as stored
+from boneage.node.ledger.tables import StudyStatus
+from boneage.node.models import store
+from boneage.node.reports import wording
+from boneage.node.runtime.node import Node
+
+FIXED_AGE_MONTHS = 120
+"""Where the references open in blind reading, and for a hand with no age."""
+
+
+@dataclass(frozen=True)
+class Picture:
+    url: str
+    axis: list[float] | None
+    """x and y of the carpus, then of the middle finger, as shares of the width and height. None with no hand found."""
+    caption: str
+    months: int | None = None
+
+
+@dataclass(frozen=True)
+class View:
+    hand: Picture
+    references: list[Picture]
+    opens_at_months: int | None
+    previous: Picture | None = None
+
+
+def of_study(node: Node, study: Study, result: Result | None) -> View | None:
+    """None where there is no radiograph to show."""
+    image = next((image for image in study.images if image.id == study.image_id), None)
+    undecoded = study.reason in (Reason.DAMAGED, Reason.UNREADABLE, Reason.UNSUPPORTED, Reason.TOO_LARGE)
+    if not study.pixels_kept or undecoded or (image and image.removal) or study.status is StudyStatus.WAITING:
+        return None
+    url = f"/studies/{study.id}/radiograph.png?image={study.image_id}"
+    hand = Picture(url, _axis(result), f"This study, {study.study_date}" if study.study_date else "This study")
+    return _view(node, hand, result, study.bone_age_months, _previous(node, study.id))
+
+
+def of_blind_hand(node: Node, ticket: str, result: Result) -> View:
+    return _view(node, Picture(f"/blind/{ticket}/hand.png", _axis(result), "The hand to read"), result, None, None)
+
+
+def references(node: Node, sex: str | None) -> tuple[ReferenceHand, ...]:
+    """The live model's, or the shipped ones where it has none: they rest on readers' ages, and on no model."""
+    if sex not in ("F", "M"):
+        return ()
+    with node.ledger.reading() as session:
+        live = models.in_service(session).live
+    folder = node.settings.models_dir / live if live else None
+    return reference_hands(_bundle(folder), sex) or reference_hands(_bundle(None), sex)
+
+
+def reference_jpeg(node: Node, sex: str, months: int) -> bytes:
+    if (hand := next((hand for hand in references(node, sex) if hand.months == months), None)) is None:
+        raise NotFoundError("There is no such reference hand.")
+    return hand.jpeg
+
+
+def _view(node: Node, hand: Picture, result: Result | None, months: float | None, previous: Picture | None) -> View:
+    by_the_atlas = result is not None and result.scale in (None, Scale.GREULICH_PYLE)
+    hands = references(node, result.sex) if result and by_the_atlas else ()
+    wanted = FIXED_AGE_MONTHS if months is None else months
+    opens_at = min((each.months for each in hands), key=lambda age: abs(age - wanted), default=None)
+    return View(hand, [_reference(each) for each in hands], opens_at, previous)
+
+
+def _reference(hand: ReferenceHand) -> Picture:
+    axis = hand.frame.to_pixels([(0, 0), (0, -1)]) / Image.open(BytesIO(hand.jpeg)).size
+    caption = f"{'Girls' if hand.sex == 'F' else 'Boys'}, {wording.years_and_months(hand.months)}"
+    return Picture(f"/references/{hand.sex}/{hand.months}.jpg", axis.round(4).ravel().tolist(), caption, hand.months)
+
+
+def _previous(node: Node, study_id: int) -> Picture | None:
+    with node.ledger.reading() as session:
+        study = studies.existing(session, study_id)
+        earlier = [row for row in stored.in_history(session, study) if "" < row.study_date < study.study_date]
+        row = next((row for row in reversed(earlier) if row.status is StudyStatus.ASSESSED), None)
+        report = stored.report(session, row.id) if row and not study.trial else None
+        if report is None or not studies.can_be_shown(report.image):
+            return None
+        result = stored.result_of(report)
+    url = f"/studies/{report.study_id}/radiograph.png?image={report.image_id}"
+    return Picture(url, _axis(result), f"{result.header.taken_on}: bone age {wording.bone_age(result)}")
+
+
+def _axis(result: Result | None) -> list[float] | None:
+    if not (result and result.assessment and result.header.columns and result.header.rows):
+        return None
+    regions = result.assessment.regions.scaled(1 / result.header.columns, 1 / result.header.rows)
+    return [round(value, 4) for value in (*regions.carpal.centre, *regions.phalanx.centre)]
+
+
+@lru_cache(maxsize=4)
+def _bundle(folder: Path | None) -> Bundle:
+    """Opening one reads and checks all its files."""
+    return store.checked(folder if folder and folder.is_dir() else None)

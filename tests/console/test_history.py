@@ -1,0 +1,94 @@
+"""A child's visits, the history on a later study's page, and the audit trail."""
+
+import csv
+import json
+import re
+import subprocess
+from datetime import datetime, timedelta
+from io import StringIO
+
+import numpy as np
+import pytest
+from sqlalchemy import update
+
+from boneage.node.ledger.accounts import Role
+from boneage.node.ledger.audit import AuditRow
+from boneage.node.ledger.tables import ResultRow, StudyRow
+from tests.console.sites import correct
+from tests.support.images import expected_age, radiograph
+from tests.support.tools import tool
+
+
+def pdf_text(api, study_id):
+    pdf = api.get(f"/api/studies/{study_id}/report.pdf").content
+    return subprocess.run([tool("pdftotext"), "-", "-"], input=pdf, capture_output=True).stdout.decode()
+
+
+def test_a_later_study_shows_a_late_prior_as_it_stands_now(site):
+    later, api, browser = site.study(PatientID="C"), site.api(), site.browser()
+    prior = site.study(PatientID="C", StudyDate="20230301")
+
+    def shown():
+        texts = api.get(f"/api/studies/{later}").json()["dictation"], browser.get(f"/studies/{later}").text
+        return [" ".join(text.split()) for text in (*texts, pdf_text(api, later))]
+
+    seen = correct(api, prior, bone_age_months=97).json()["result_id"]
+    assert all("On 2023-03-01 the bone age was 8 years 1 month" in text for text in shown())
+    assert f"/studies/{prior}/radiograph.png" in shown()[1]
+    api.post(f"/api/studies/{prior}/withdraw", json={"result_id": seen, "reason": "Wrong hand"})
+    assert not any(re.search(rf"8 years 1 month|8 y 1 m|/{prior}/radiograph", text) for text in shown())
+
+
+def test_figures_that_the_last_release_withdrew_without_a_replacement_are_not_shown(site):
+    image = radiograph()
+    study_id, api = site.study(image), site.api()
+    site.execute(update(ResultRow).values(standing="withdrawn"))
+    site.execute(update(StudyRow).values(status="withdrawn"))
+    assert api.get(f"/api/studies/{study_id}").json()["bone_age_months"] is None
+    assert f"{expected_age(image):g}" not in pdf_text(api, study_id) + api.get("/api/studies.csv").text
+
+
+def test_a_childs_page_has_her_visits_and_names_what_it_leaves_out(site):
+    days = {"20250301": "1.38", "20230301": "1.28", "20240301": "1.28"}
+    last, first, middle = (site.study(PatientID="C", StudyDate=day, PatientSize=size) for day, size in days.items())
+    namesake, api = site.study(PatientID="C", PatientBirthDate="20100101"), site.api()
+    for study_id, months in ((first, 96), (middle, 99), (last, 120)):
+        correct(api, study_id, bone_age_months=months)
+
+    child = api.get(f"/api/studies/{middle}/child").json()
+    visits = [(v["study"]["id"], v["change_months"], v["within_error"], v["height_cm"]) for v in child["visits"]]
+    assert visits == [(first, None, False, 128), (middle, 3, True, None), (last, 21, False, 138)]
+    assert [other["id"] for other in child["left_out"]] == [namesake]
+
+    # At 10 years she has a bone age of 10, and the CDC's median height, so both points lie on the middle line.
+    for chart in re.findall("<svg.*?</svg>", site.browser().get(f"/children/{last}").text, re.S):
+        x, y = map(float, re.search(r'cx="([\d.]+)" cy="([\d.]+)" r="4.5"><title>2025-03-01', chart).groups())
+        median = [
+            tuple(map(float, point.split(","))) for point in re.search('"median" points="(.*?)"', chart)[1].split()
+        ]
+        assert np.interp(x, *zip(*median, strict=True)) == pytest.approx(y, abs=1)
+
+
+def test_the_trail_says_who_saw_or_changed_a_childs_results_and_when(site_on_each_database):
+    site = site_on_each_database
+    image = radiograph(PatientID="00400100")
+    study_id, resent, other = site.study(image), site.study(image), site.study()
+    admin, reader = site.api("admin", Role.ADMINISTRATOR), site.api()
+    correct(reader, study_id, bone_age_months=200)
+    site.execute(update(AuditRow).values(at=AuditRow.at - 10 * 86400))
+    site.api("reader2").get("/api/studies.csv")
+    reader.get(f"/api/studies/{other}")
+
+    def found(**search):
+        return [(each["user"], each["action"]) for each in admin.get("/api/audit", params=search).json()["entries"]]
+
+    week_ago = (datetime.now().astimezone() - timedelta(days=7)).date()
+    assert found(patient_id="00400100", since=week_ago) == [("reader2", "exported")]
+    assert found(study=resent, until=week_ago, user="Reader1") == [("reader1", "corrected"), ("reader1", "viewed")]
+    rows = admin.get("/api/audit.csv", params={"patient_id": "00400100", "action": "corrected"})
+    (row,) = csv.DictReader(StringIO(rows.content.decode("utf-8-sig")))
+    assert [json.loads(row[when])["bone_age_months"] for when in ("old", "new")] == [expected_age(image), 200]
+    page = site.browser("admin").get("/audit?patient_id=00400100").text
+    assert f"bone_age_months: {expected_age(image):g} → 200" in page
+    assert found(action="exported audit trail") == [("admin", "exported audit trail")]
+    assert reader.get("/api/audit.xlsx").status_code == 403
