@@ -3,11 +3,14 @@
 from copy import copy
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from boneage.inference.radiograph import Sex
 from boneage.inference.refusal import Outcome
 from boneage.inference.regions import Outline, Region, Regions
+
+if TYPE_CHECKING:
+    from boneage.inference.notebook import Thumbnail
 
 
 class Scale(StrEnum):
@@ -16,12 +19,6 @@ class Scale(StrEnum):
     GREULICH_PYLE = "Greulich-Pyle"
     RUS_CHN = "RUS-CHN"
     TW3 = "TW3"
-
-
-class Thumbnail(NamedTuple):
-    jpeg: bytes
-    scale: float
-    """Its pixels to each of the source image's."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +68,7 @@ class Assessment:
         object.__setattr__(self, "sex", Sex(self.sex))
         object.__setattr__(self, "scale", Scale(self.scale))
 
-    def with_thumbnail(self, thumbnail: Thumbnail) -> Self:
+    def with_thumbnail(self, thumbnail: "Thumbnail") -> Self:
         """A copy that can show itself in a notebook. The thumbnail is no field, so it is never compared or stored."""
         shown = copy(self)
         object.__setattr__(shown, "_thumbnail", thumbnail)

@@ -1,16 +1,25 @@
 """The picture by which an assessment shows itself in a notebook."""
 
 from io import BytesIO
+from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 from PIL import Image, ImageDraw, ImageFont
 
-from boneage.inference.assessment import Assessment, Thumbnail
 from boneage.inference.radiograph import Radiograph
+
+if TYPE_CHECKING:
+    from boneage.inference.assessment import Assessment
 
 _SIDE_PX = 480
 _PANEL_PX = 290
 _COLOURS = ("#ffb000", "#4dd0e1", "#9ccc65")
+
+
+class Thumbnail(NamedTuple):
+    jpeg: bytes
+    scale: float
+    """Its pixels to each of the source image's."""
 
 
 def thumbnail(radiograph: Radiograph) -> Thumbnail:
@@ -22,7 +31,7 @@ def thumbnail(radiograph: Radiograph) -> Thumbnail:
     return Thumbnail(cv2.imencode(".jpg", grey)[1].tobytes(), scale)
 
 
-def picture(assessment: Assessment, thumbnail: Thumbnail) -> bytes:
+def picture(assessment: "Assessment", thumbnail: Thumbnail) -> bytes:
     """A PNG of the hand with its regions outlined, and the ages beside it."""
     hand = Image.open(BytesIO(thumbnail.jpeg))
     page = Image.new("RGB", (hand.width + _PANEL_PX, max(hand.height, 240)))

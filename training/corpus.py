@@ -84,9 +84,7 @@ def prepare(sources: Sources, recipe: Recipe, work: Path, base: Bundle | None = 
     find = partial(_frames, identity=(identity, recipe.limits.region_score), settings=recipe.preprocessing, work=work)
     frames = find(detector, [*stored.values(), *other_hands]) | find(permissive, not_hands)
     if missed := [file.name for file, array in stored.items() if array not in frames]:
-        console.print(
-            f"{len(missed)} images are left out, with no whole hand or hands of two sizes: {', '.join(missed[:20])}"
-        )
+        console.print(f"Left out, with no whole hand or hands of two sizes ({len(missed)}): {', '.join(missed[:20])}")
     training_hands, held_out_hands = (
         [
             Located(array, frames[array], case.sex, case.months, case.patient, case.site)
