@@ -168,7 +168,7 @@ def postpone(
         "leased_to": None,
         "last_error": case((IS_PENDING, error), else_=DeliveryRow.last_error),
         "failures": DeliveryRow.failures + 1,
-        "unanswered": DeliveryRow.unanswered - (not may_have_arrived),
+        "unanswered": DeliveryRow.unanswered - int(not may_have_arrived),
     }
     _update(session, later, DeliveryRow.id == outgoing.delivery_id, DeliveryRow.leased_to == sender)
 

@@ -48,7 +48,7 @@ def labels(
         .join(StudyRow, IN_STUDY)
         .where(ReadingRow.kind != ReadingKind.ACCEPTED, ReadingRow.retracted_at.is_(None))
         .where(
-            ResultRow.sex == StudyRow.sex, StudyRow.sex != "", ResultRow.document["scale"].as_string() == scale.value
+            ResultRow.sex == StudyRow.sex, StudyRow.sex != "", ResultRow.document["scale"].as_string() == str(scale)
         )
         .order_by(ReadingRow.kind == ReadingKind.BLIND, ReadingRow.id)
     )

@@ -2,7 +2,6 @@
 
 from datetime import date, timedelta
 
-import numpy as np
 import pytest
 from pydicom.uid import CTImageStorage, SecondaryCaptureImageStorage, generate_uid
 from sqlalchemy import update
@@ -12,17 +11,9 @@ from boneage.node.ledger import audit, deliveries, retention
 from boneage.node.ledger.tables import DeliveryRow, ImageRow, NoticeRow, StudyRow
 from boneage.node.work import review
 from tests.support.double import Sees
-from tests.support.images import changed, radiograph, same_study
+from tests.support.images import changed, hand, radiograph, same_study
 from tests.support.pacs import bone_age, predecessor, predecessors, words
 from tests.support.rejections import rejection_note
-
-
-def hand(months, sees=Sees.HAND, **attributes):
-    """A new exposure that the double reads as a girl of so many months."""
-    image = radiograph(sees, **attributes)
-    pixels = np.frombuffer(image.PixelData, "<u2").reshape(image.Rows, image.Columns).copy()
-    pixels[:8] = 1500 + months - 20
-    return changed(image, PixelData=pixels.tobytes())
 
 
 def visit(earlier, months, day, **attributes):

@@ -9,7 +9,7 @@ from sqlalchemy import select
 from boneage.node.clinic.amendment import Amendment
 from boneage.node.delivery.sender import DestinationSender
 from boneage.node.intake.admit import admit_draft
-from boneage.node.ledger import studies
+from boneage.node.ledger import deliveries, studies
 from boneage.node.ledger.accounts import Role, UserRow
 from boneage.node.ledger.tables import DeliveryRow, ImageRow
 from boneage.node.runtime.actor import Actor
@@ -63,6 +63,10 @@ class Bench(AbstractContextManager):
             self.work()
             self.deliver()
         return [self.row(number) for number in numbers]
+
+    def retry(self):
+        with self.node.ledger.writing() as session:
+            deliveries.retry(session)
 
     def reader(self, name="reader", full_name=""):
         """With a full name, she signs."""

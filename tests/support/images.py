@@ -28,6 +28,14 @@ def radiograph(sees=Sees.HAND, rows=200, **attributes):
     return as_computed_radiograph(pixels, **patient | attributes)
 
 
+def hand(months, sees=Sees.HAND, **attributes):
+    """A new exposure that the double reads as a girl of so many months."""
+    image = radiograph(sees, **attributes)
+    pixels = np.frombuffer(image.PixelData, "<u2").reshape(image.Rows, image.Columns).copy()
+    pixels[:8] = 1500 + months - 20
+    return changed(image, PixelData=pixels.tobytes())
+
+
 def changed(image, **attributes):
     """A copy of the image, with these attributes set."""
     image = copy.deepcopy(image)
