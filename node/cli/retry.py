@@ -36,7 +36,7 @@ def retry(
             raise NodeError(f"No destination is called {to}. There is: {', '.join(sorted(known))}.")
         found = [] if key is None else one_patients_studies(session, key)
         images = [] if key is None else find_images(session, key)
-        lines = [describe(study) for study in found]
+        lines = []
         study_ids: list[int | None] = [study.id for study in found] or [None]
         touched = [study.id for study in found] or deliveries.studies_owed(session, to, given_up=revive)
         if give_up:
@@ -53,7 +53,7 @@ def retry(
             if queued := sum(jobs.reconsider(session, image) for image in images if to is None):
                 lines.append(f"Images queued again: {queued}")
         action = "gave up delivery" if give_up else "revived delivery" if revive else "retried delivery"
-        actor.did(session, action, detail=f"{lines[len(found)]}, to {to or 'every destination'}", listed=touched)
+        actor.did(session, action, detail=f"{lines[0]}, to {to or 'every destination'}", listed=touched)
     node.notifier.wake_senders()
     node.notifier.wake_workers()
-    print("\n".join(lines))
+    print("\n".join([*lines, *map(describe, found)]))

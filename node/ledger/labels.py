@@ -47,9 +47,7 @@ def labels(
         .join(ResultRow, ResultRow.id == ReadingRow.result_id)
         .join(StudyRow, IN_STUDY)
         .where(ReadingRow.kind != ReadingKind.ACCEPTED, ReadingRow.retracted_at.is_(None))
-        .where(
-            ResultRow.sex == StudyRow.sex, StudyRow.sex != "", ResultRow.document["scale"].as_string() == str(scale)
-        )
+        .where(ResultRow.sex == StudyRow.sex, StudyRow.sex != "", ResultRow.document["scale"].as_string() == str(scale))
         .order_by(ReadingRow.kind == ReadingKind.BLIND, ReadingRow.id)
     )
     if scanners is not None:

@@ -1,15 +1,19 @@
-"""status, show and retry."""
+"""status, show, retry, withdraw and confirm."""
 
 import json
 
 import pytest
+from pydicom.uid import generate_uid
 from typer.testing import CliRunner
 
 from boneage.node.cli import build_app
+from boneage.node.clinic.forms import Form
 from boneage.node.errors import NodeError
+from boneage.node.ledger import retention
+from boneage.node.ledger.audit import AuditRow
 from tests.support.images import changed, expected_age, radiograph
 from tests.support.node import write_config
-from tests.support.pacs import words
+from tests.support.pacs import bone_age, words
 
 
 @pytest.fixture
@@ -56,7 +60,8 @@ def test_retry_sends_now_sends_again_or_gives_up(bench, boneage, pacs):
     pacs.answer = lambda _: 0xA700
     bench.run(wanted := radiograph(), unwanted := radiograph())
     pacs.answer = lambda _: 0
-    assert boneage("retry", unwanted.AccessionNumber, "--give-up").stdout == "Deliveries cancelled: 2\n"
+    count, hit = boneage("retry", unwanted.AccessionNumber, "--give-up").stdout.splitlines()
+    assert count == "Deliveries cancelled: 2" and unwanted.PatientID in hit
     assert boneage("retry").stdout == "Deliveries due now: 2\n"
     bench.deliver()
     assert (len(pacs.reports(wanted)), len(pacs.reports(unwanted))) == (1, 0)
@@ -94,3 +99,40 @@ def test_objects_for_a_destination_that_was_removed_stay_in_sight(ledger_setting
     with pytest.raises(NodeError, match="There is: NEW, PACS"):
         boneage("retry", "--to", "pacs", "--give-up")
     assert boneage("retry", "--to", "PACS", "--give-up").stdout == "Deliveries cancelled: 2\n"
+
+
+def test_key_that_is_one_childs_accession_number_and_anothers_id_changes_nothing(bench, boneage, pacs):
+    pacs.answer = lambda _: 0xA700
+    bench.run(radiograph(AccessionNumber="4711"), radiograph(PatientID="4711"))
+    for command in (("retry", "--give-up"), ("withdraw", "--reason", "A slip")):
+        with pytest.raises(NodeError, match=r"(?s)several patients.*Study #1.*Study #2"):
+            boneage(command[0], "4711", *command[1:])
+    assert len(bench.pending()) == 4
+    boneage("retry", "#2", "--give-up")
+    assert len(bench.pending()) == 2
+
+
+def test_delivery_that_was_given_up_is_revived_even_after_retention(ledger_settings, make_bench, boneage, pacs):
+    bench = make_bench(pacs, ledger=ledger_settings, retention={"keep_days": 0})
+    bench.receive(image := radiograph())
+    bench.work()
+    boneage("retry", "--to", "PACS", "--give-up")
+    retention.sweep(bench.node)
+    assert boneage("retry", "--to", "PACS", "--revive").stdout == "Deliveries due now: 2\n"
+    bench.run()
+    assert [len(pacs.reports(image, form)) for form in (Form.SR, Form.PICTURE)] == [1, 1]
+
+
+def test_withdrawing_and_confirming_reach_the_pacs_and_the_audit_trail(bench, boneage, pacs):
+    image = radiograph()
+    twin = changed(image, PatientID="OTHER", StudyInstanceUID=generate_uid(), SOPInstanceUID=generate_uid())
+    bench.run(image, twin)
+    assert "withdrawn from: #1" in boneage("confirm", "OTHER").stdout
+    boneage("withdraw", "OTHER", "--reason", "A phantom")
+    bench.run()
+    assert [bone_age(pacs.reports(each)[-1]) for each in (image, twin)] == [None, None]
+    assert "A phantom" in boneage("show", "OTHER").stdout
+    actions = [row.action for row in bench.all(AuditRow) if row.actor == "(command line)"]
+    assert actions == ["confirmed whose image", "withdrew", "shown"]
+    with pytest.raises(NodeError, match="No other patient"):
+        boneage("confirm", "OTHER")
