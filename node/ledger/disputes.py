@@ -5,6 +5,7 @@ from collections.abc import Collection
 from sqlalchemy import ColumnElement, bindparam, select
 from sqlalchemy.orm import Session
 
+from boneage.node.clinic.child import Patient
 from boneage.node.ledger import notices, reports
 from boneage.node.ledger.reports import ReportPolicy
 from boneage.node.ledger.tables import ImageRow, StudyRow
@@ -19,13 +20,17 @@ _TWINS = (
     .where(ImageRow.study_id != bindparam("study_id"), ImageRow.removal.is_(None))
     .order_by(ImageRow.id.desc())
 )
-_SOME_TWINS = _TWINS.limit(_LATEST_TWINS)
+_RIVALS = _TWINS.with_only_columns(StudyRow.id, StudyRow.patient_id, StudyRow.issuer, StudyRow.disputed).limit(
+    _LATEST_TWINS
+)
 
 
 def open_for(session: Session, policy: ReportPolicy, study: StudyRow, image: ImageRow) -> None:
-    found = session.execute(_SOME_TWINS, {"digests": [image.pixel_digest], "study_id": study.id}).all()
-    others = [other for _, other in found if not other.patient.has_same_id(study.patient)]
-    undisputed = [each for each in dict.fromkeys((study, *others)) if others and not each.disputed]
+    session.flush()
+    found = session.connection().execute(_RIVALS, {"digests": [image.pixel_digest], "study_id": study.id})
+    others = [row for row in found if not study.patient.has_same_id(Patient(row.patient_id, row.issuer))]
+    study_ids = {row.id for row in (study, *others) if others and not row.disputed}
+    undisputed = [session.get_one(StudyRow, study_id) for study_id in study_ids]
     for each in undisputed:
         each.disputed = True
     for each in undisputed:

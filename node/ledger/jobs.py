@@ -58,13 +58,15 @@ def claim(session: Session, worker: str, limit: int, lease_seconds: float, backf
     for image, time in session.execute(_CANDIDATES, {"limit": limit}).all():
         abandoned = image.leased_to is not None
         alone = abandoned or image.failed_attempts > 0
+        if image.priority != LIVE and len(jobs) >= backfill_limit:
+            break
         if jobs and (alone or image.priority != jobs[0].image.priority):
             continue
         image.failed_attempts += abandoned
         image.attempt += 1
         image.leased_to, image.due_at = worker, time + lease_seconds
         jobs.append(Job(image, {"wait": round(max(time - image.queued_at, 0), 4)}))
-        if alone or (image.priority != LIVE and len(jobs) >= backfill_limit):
+        if alone:
             break
     return jobs
 

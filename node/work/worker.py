@@ -1,11 +1,10 @@
 """A Celery worker with one task: take whatever the ledger has due."""
 
-import faulthandler
 import gc
 import logging
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 
 from celery.worker import state
 
@@ -14,6 +13,7 @@ from boneage.inference.engines import EngineError
 from boneage.node.clinic.forms import DICOM_FORMS
 from boneage.node.ledger import OUTAGES, Session, jobs
 from boneage.node.ledger.jobs import Job, LeaseLostError
+from boneage.node.ledger.tables import LIVE
 from boneage.node.models.drift import monitor
 from boneage.node.reports.forms import warm_up
 from boneage.node.runtime.broker.app import WORK_TASK
@@ -22,13 +22,17 @@ from boneage.node.runtime.lifetime import on_termination
 from boneage.node.runtime.logs import describe
 from boneage.node.runtime.node import Node
 from boneage.node.work import pipeline, quarantine, shadow
+from boneage.node.work.background import Background
 from boneage.node.work.head_start import HeadStart
 from boneage.node.work.loaded_models import LoadedModels
+from boneage.node.work.watchdog import watchdog
 
 log = logging.getLogger(__name__)
 
 _TIMER_SECONDS = 1
 _OUTAGE_PAUSE_SECONDS = 3
+_CPU_BACKFILL_BATCH = 2
+"""A live image waits its turn at the engine, and a CPU takes as long over a batch as over its images one by one."""
 
 
 def run_worker(node: Node) -> int:
@@ -39,9 +43,10 @@ def run_worker(node: Node) -> int:
 
     @app.task(name=WORK_TASK, shared=False)
     def work(arriving: str | None = None) -> None:
-        if arriving:
-            worker.assess_early(arriving)
-        worker.drain()
+        with worker.background.held_back():
+            if arriving:
+                worker.assess_early(arriving)
+            worker.drain(live_only=True)
 
     # The notifier says once that the broker is down, and these would on every try.
     logging.getLogger("celery").setLevel(logging.CRITICAL)
@@ -52,13 +57,12 @@ def run_worker(node: Node) -> int:
     gc.freeze()
     with (
         heartbeat(node, Role.WORKER, worker.models.describe, worker.renew),
-        repeating(worker.drain_if_due, _TIMER_SECONDS, "timer"),
+        worker.background.running(),
         repeating(worker.models.follow, _TIMER_SECONDS, "loading of models"),
         repeating(monitor.DriftMonitor(node).refresh, monitor.INTERVAL_SECONDS, "check for drift"),
     ):
         log.info("Working with %s", worker.models.describe())
         controller.start()
-        worker.finish()
     return int(controller.exitcode or 0)
 
 
@@ -70,80 +74,84 @@ class Worker:
         forms = {form for destination in node.settings.destinations for form in destination.forms}
         warm_up(tuple(form for form in DICOM_FORMS if form in forms), node.report_policy.options)
         self._stopping = threading.Event()
-        self._in_hand: Sequence[Job] = ()
+        self.background = Background(self._work_if_due, self._stopping)
+        self._in_hand: set[int] = set()
         self._head_start: HeadStart | None = None
         self._alone = True
+        self._last_outage = ""
         self._last_failed_id: int | None = None
-        self._draining = threading.Lock()
 
     @property
     def assessor(self) -> Assessor:
         return self.models.live
 
     def stop(self, status: int = 0) -> None:
-        """The batch in hand is finished first."""
+        """The batches in hand are finished first."""
         self._stopping.set()
         state.should_stop = status
         self._node.notifier.wake_workers()
 
     def renew(self, session: Session) -> None:
-        image_ids = [job.id for job in self._in_hand]
-        jobs.renew(session, self._node.name, image_ids, self._node.settings.ledger.lease_seconds)
+        jobs.renew(session, self._node.name, list(self._in_hand), self._node.settings.ledger.lease_seconds)
         self._alone = not others(session, self._node, Role.WORKER)
-
-    def finish(self) -> None:
-        """Wait for the batch in hand."""
-        with self._draining:
-            self._stopping.set()
-
-    def drain_if_due(self) -> None:
-        """For jobs whose wake-up was lost, as while the broker is down, or whose lease or pause has run out."""
-        if not self._draining.locked() and (self._any_due() or self._shadow_due()):
-            self.drain()
 
     def assess_early(self, spool_name: str) -> None:
         """Assess an image while it is still being written. Skipped when other workers run, who would repeat it."""
         if self._alone and not self._stopping.is_set():
-            with self._draining, _watchdog(self._node.settings.worker.timeout_seconds):
+            with watchdog(self._node.settings.worker.timeout_seconds):
                 self._head_start = HeadStart(self._node, self.assessor, spool_name)
 
-    def drain(self) -> None:
-        with self._draining:
-            try:
-                while not self._stopping.is_set() and self.models.is_current():
-                    if batch := self._claim():
-                        self._in_hand = batch
-                        self._work(batch)
-                    elif (candidate := self.models.shadow) and self._shadow_due():
-                        with _watchdog(self._node.settings.worker.timeout_seconds):
-                            shadow.run_next(self._node, self.assessor, candidate)
-                    else:
-                        break
-            except OUTAGES as error:
-                log.warning("Cannot use the ledger: %s", describe(error))
-            except Exception:
-                log.exception("Cannot take work")
-            finally:
-                self._in_hand = ()
+    def drain(self, live_only: bool = False) -> None:
+        while self._work_once(live_only):
+            pass
+
+    def _work_if_due(self) -> bool:
+        return self._work_once(live_only=False, look_first=True)
+
+    def _work_once(self, live_only: bool, look_first: bool = False) -> bool:
+        """Whether there was anything to do. `look_first` spares the ledger a write when that is unlikely."""
+        try:
+            if self._stopping.is_set() or not self.models.is_current():
+                return False
+            if (not look_first or self._any_due()) and (batch := self._claim(live_only)):
+                if len(batch) > 1 and batch[0].image.priority == LIVE:
+                    self.background.wake()
+                self._work(batch)
+                return True
+            if not live_only and (candidate := self.models.shadow) and shadow.is_due(self._node, candidate):
+                with watchdog(self._node.settings.worker.timeout_seconds):
+                    shadow.run_next(self._node, self.assessor, candidate)
+                return True
+        except OUTAGES as error:
+            if (cause := describe(error)) != self._last_outage:
+                log.warning("Cannot use the ledger: %s", cause)
+            self._last_outage = cause
+            return False
+        except Exception:
+            log.exception("Cannot take work")
+        self._last_outage = ""
+        return False
 
     def _any_due(self) -> bool:
         with self._node.ledger.reading() as session:
             return jobs.any_due(session)
 
-    def _shadow_due(self) -> bool:
-        return shadow.is_due(self._node, self.models.shadow)
-
-    def _claim(self) -> list[Job]:
+    def _claim(self, live_only: bool) -> list[Job]:
         settings = self._node.settings
+        size = settings.worker.batch_size
+        backfill = (
+            0 if live_only else size if not self.assessor.engine_name.startswith("openvino") else _CPU_BACKFILL_BATCH
+        )
         with self._node.ledger.writing(durable=False) as session:
-            return jobs.claim(session, self._node.name, settings.worker.batch_size, settings.ledger.lease_seconds)
+            return jobs.claim(session, self._node.name, size, settings.ledger.lease_seconds, backfill)
 
     def _work(self, batch: Sequence[Job]) -> None:
         numbers = ", ".join(str(job.id) for job in batch)
         head_start, self._head_start = self._head_start, None
+        self._in_hand.update(job.id for job in batch)
         try:
             if batch[0].image.failed_attempts < quarantine.SUSPECT_AFTER_FAILURES:
-                with _watchdog(self._node.settings.worker.timeout_seconds):
+                with watchdog(self._node.settings.worker.timeout_seconds):
                     pipeline.process(self._node, self.assessor, batch, head_start)
             else:
                 self._quarantine(batch[0])
@@ -160,6 +168,8 @@ class Worker:
             self._release(batch, failed=sound)
             if not sound:
                 self.stop(status=1)
+        finally:
+            self._in_hand.difference_update(job.id for job in batch)
 
     def _quarantine(self, job: Job) -> None:
         verdict = quarantine.try_alone(self._node, self.assessor, job, self._stopping)
@@ -171,7 +181,7 @@ class Worker:
 
     def _engine_is_sound(self) -> bool:
         try:
-            with _watchdog(self._node.settings.worker.timeout_seconds):
+            with watchdog(self._node.settings.worker.timeout_seconds):
                 self.assessor.prove()
         except EngineError as error:
             log.critical("The engine fails its probe, so the worker stops: %s", error)
@@ -182,13 +192,3 @@ class Worker:
         for job in batch:
             with suppress(LeaseLostError), self._node.ledger.writing(durable=False) as session:
                 jobs.release(jobs.held(session, job), after_seconds, failed)
-
-
-@contextmanager
-def _watchdog(seconds: float) -> Iterator[None]:
-    """Ends the process, printing where it was stuck. It needs no GIL, so it fires inside a decoder too."""
-    faulthandler.dump_traceback_later(seconds, exit=True, file=2)
-    try:
-        yield
-    finally:
-        faulthandler.cancel_dump_traceback_later()

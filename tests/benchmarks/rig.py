@@ -21,8 +21,7 @@ from pynetdicom import evt
 from boneage.inference.bundle import Bundle
 from boneage.node.admin.demo.pacs import StandInPacs
 from boneage.node.clinic.forms import Form
-from boneage.node.dicom.associations import wake_on_events
-from boneage.node.dicom.pdu_socket import BoundedSocket
+from boneage.node.dicom.internals import Link
 from tests.benchmarks.inputs import Inputs
 from tests.support.node import RunningNode
 from tests.support.pacs import bone_age
@@ -44,8 +43,7 @@ class TimingPacs(StandInPacs):
 
     def _on_open(self, event):
         """A real PACS has cores of its own, so this one takes as little from either side as it can."""
-        event.assoc.dul.socket.__class__ = BoundedSocket
-        wake_on_events(event.assoc, event.assoc.dul.socket)
+        Link.take_over(event.assoc, 60)
 
     def on_store(self, event):
         with self._arrival:
