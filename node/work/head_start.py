@@ -12,7 +12,7 @@ class HeadStart:
     """What one draft gave, be that a finding or an error. Nothing is stored until its job is held."""
 
     def __init__(self, node: Node, assessor: Assessor, spool_name: str) -> None:
-        self._key = spool_name, assessor
+        self._key: object = spool_name, assessor
         self._request = Request(node.spool.incoming / Path(spool_name).name, node.policy, timings={"wait": 0.0})
         self._outcome: Examined | Exception | None
         try:
@@ -26,6 +26,7 @@ class HeadStart:
         """None unless it is this job's. An error is raised now, where it counts against the job."""
         if (job.image.spool_name, assessor) != self._key or job.image.outcome is not None:
             return None
+        self._key = None  # a retry starts from the file
         if isinstance(self._outcome, Exception):
             raise self._outcome
         job.timings.update(self._request.timings)

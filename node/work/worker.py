@@ -147,12 +147,11 @@ class Worker:
 
     def _work(self, batch: Sequence[Job]) -> None:
         numbers = ", ".join(str(job.id) for job in batch)
-        head_start, self._head_start = self._head_start, None
         self._in_hand.update(job.id for job in batch)
         try:
             if batch[0].image.failed_attempts < quarantine.SUSPECT_AFTER_FAILURES:
                 with watchdog(self._node.settings.worker.timeout_seconds):
-                    pipeline.process(self._node, self.assessor, batch, head_start)
+                    pipeline.process(self._node, self.assessor, batch, self._head_start)
             else:
                 self._quarantine(batch[0])
         except LeaseLostError:

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from boneage.inference.bundle import Bundle
-from tests.benchmarks import library_rows, node_rows
+from tests.benchmarks import backlog_rows, library_rows, node_rows
 from tests.benchmarks.inputs import Inputs
 from tests.benchmarks.rig import Rig
 from tests.benchmarks.table import figure, heading, row
@@ -17,6 +17,7 @@ PARTS = {
     part.__name__: part
     for part in (
         *(node_rows.latency, node_rows.burst, node_rows.intake, node_rows.backfill, node_rows.idle),
+        *(backlog_rows.archive, backlog_rows.ceiling),
         *(library_rows.assess, library_rows.networks, library_rows.training),
     )
 }

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from boneage.inference.bundle import CASCADE_GRAPH, DETECTOR_GRAPH
+from boneage.inference.bundle import CASCADE_GRAPH, DETECTOR_GRAPH, REGIONAL_GRAPH
 
 _REPORT_BYTES, _PICTURE_BYTES = 12_000, 2_700_000
 
@@ -30,10 +30,10 @@ def stages(rig, measured_ms):
     """Rows of a stage, its time, its floor's time, and what the floor is."""
     image = rig.inputs.files()[0]
     data, scratch = image.read_bytes(), rig.work / "floor"
-    operations = _operations(rig.bundle.folder / DETECTOR_GRAPH)
-    operations += _operations(rig.bundle.folder / CASCADE_GRAPH) * (
-        1 + rig.bundle.manifest.preprocessing.mirror_average
-    )
+    manifest = rig.bundle.manifest
+    operations = _operations(rig.bundle.folder / DETECTOR_GRAPH) * (1 + manifest.preprocessing.standard_pose)
+    operations += _operations(rig.bundle.folder / REGIONAL_GRAPH) if manifest.calibration.regional else 0
+    operations += _operations(rig.bundle.folder / CASCADE_GRAPH) * (1 + manifest.preprocessing.mirror_average)
     square = np.ones((1024, 1024), np.float32)
     per_ms = 2 * 1024**3 / median_ms(lambda: square @ square)
     floors = {

@@ -1,6 +1,7 @@
 """The images that are timed."""
 
 import functools
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,6 +53,16 @@ class Inputs:
             for number in range(count):
                 (folder / f"{number:04}.dcm").hardlink_to(files[number % len(files)])
         return folder
+
+
+def made_distinct(path):
+    """Redraw the noise of an uncompressed file's last pixels, or the node would see one image under many children."""
+    with path.open("r+b") as file:
+        file.seek(-64, os.SEEK_END)
+        levels = np.frombuffer(file.read(), "<u2") & 0xFF0 | np.random.default_rng().integers(16, size=32, dtype="u2")
+        file.seek(-64, os.SEEK_END)
+        file.write(levels.tobytes())
+    return path
 
 
 def _radiograph(hand, size, seed):

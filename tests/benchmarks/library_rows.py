@@ -6,14 +6,12 @@ import sys
 import time
 from pathlib import Path
 
-import cv2
 import numpy as np
 import pydicom
 
 from boneage.inference import Assessor
 from boneage.inference.bulk import assess_files
-from boneage.inference.cascade import estimate
-from boneage.inference.crops import HandFrame, cut_crops
+from boneage.inference.crops import HandFrame
 from boneage.inference.engines import EngineError
 from boneage.inference.reading import read_radiograph
 from tests.benchmarks.floors import median_ms
@@ -26,29 +24,19 @@ SCRIPT = "The usual way as a script"
 def networks(rig, notes):
     from tests.benchmarks.usual import UsualAssessor
 
-    manifest, radiograph = rig.bundle.manifest, read_radiograph(rig.inputs.files()[0])
-    assessor = Assessor(rig.bundle, "openvino")
-    frame = HandFrame.of(assessor.detector.locate([radiograph.pixels])[0].regions)
-    crops = cut_crops(radiograph.pixels, frame, manifest.preprocessing)
-    small = cv2.resize(radiograph.pixels >> 4, (manifest.detector_px,) * 2, interpolation=cv2.INTER_AREA).astype(
-        np.uint8
-    )
+    radiograph = read_radiograph(rig.inputs.files()[0])
 
     def time_ms(assessor):
-        def both():
-            assessor.detector.locate([small])
-            estimate(assessor._cascade_engine, [crops], [radiograph.sex], manifest.preprocessing.mirror_average)
+        return median_ms(lambda: assessor.assess_batch([radiograph]), rig.scaled(60))
 
-        return median_ms(both, rig.scaled(60))
-
+    assessor = Assessor(rig.bundle, "openvino")
     ours_ms, eager_ms = time_ms(assessor), time_ms(UsualAssessor(rig.bundle, rig.checkpoints))
-    compare("Both networks alone, OpenVINO", ours_ms, "ultralytics and eager PyTorch", eager_ms, "ms", 4)
+    compare("From decoded pixels to an age, OpenVINO", ours_ms, "ultralytics and eager PyTorch", eager_ms, "ms", 4)
+    notes["Engine"] = assessor.engine_description
     try:
-        compare(
-            "Both networks alone, TensorRT", time_ms(Assessor(rig.bundle, "tensorrt")), "The same", eager_ms, "ms", 4
-        )
+        compare("The same, TensorRT", time_ms(Assessor(rig.bundle, "tensorrt")), "The same", eager_ms, "ms", 4)
     except EngineError:
-        row("Both networks alone, TensorRT", "not run: no usable GPU", "", "", "", "")
+        row("The same, TensorRT", "not run: no usable GPU", "", "", "", "")
 
 
 def _run(command):

@@ -16,7 +16,7 @@ from sqlalchemy import select
 from boneage.node.ledger.tables import BACKFILL, ImageRow
 from boneage.node.runtime import monitoring
 from tests.benchmarks import floors
-from tests.benchmarks.inputs import HUGE, LARGE, SMALL
+from tests.benchmarks.inputs import HUGE, LARGE, SMALL, made_distinct
 from tests.benchmarks.rig import Peer, send
 from tests.benchmarks.table import compare, figure, row
 from tests.support.bench import admit
@@ -34,8 +34,9 @@ _IDLE_SECONDS = 18  # long enough for the node to close its association with the
 def _latencies_ms(rig, peer, count, size=LARGE):
     files, times = rig.inputs.files(size), []
     for number in range(count):
+        file = made_distinct(files[number % len(files)])
         time.sleep(_REST_SECONDS)
-        started = send(peer.port, [files[number % len(files)]])
+        started = send(peer.port, [file])
         times.append(1000 * (rig.pacs.collect(1)[0] - started))
     return times
 
@@ -98,7 +99,7 @@ def _stage_medians_ms(node, count):
     return {stage: 1000 * np.median([each[stage] for each in timings if stage in each]) for stage in timings[-1]}
 
 
-def _burst(rig, peer, files, count):
+def burst_rate(rig, peer, files, count):
     """Images a second, and the peer's CPU time for each."""
     before = peer.cpu_seconds()
     started = send(peer.port, files, count, _SENDERS)
@@ -108,17 +109,17 @@ def _burst(rig, peer, files, count):
 def burst(rig, notes):
     # The usual way answers a sender only when the image is done, so it has no queue, and its rate is steady at once.
     count, usual_count = rig.scaled(500, least=8), rig.scaled(64, least=8)
-    cases = [("uncompressed", None, 4), ("JPEG-LS", "jpeg-ls", 5), ("JPEG 2000", "jpeg-2000", 5)]
+    cases = [("uncompressed", None, 5), ("JPEG-LS", "jpeg-ls", 5), ("JPEG 2000", "jpeg-2000", 5)]
     if get_decoder(uid.JPEGLosslessSV1).is_available:
         cases.insert(1, ("JPEG Lossless", "jpeg-lossless", 5))
     else:
         row("Burst, JPEG Lossless", "not run: the usual way needs pylibjpeg and pylibjpeg-libjpeg", "", "", "", "")
-    for name, encoding, goal, servers in [*((*case, False) for case in cases), (*cases[0], True)]:
+    for name, encoding, goal, servers in [*((*case, False) for case in cases), ("uncompressed", None, 4, True)]:
         files = rig.inputs.files(LARGE, encoding)
         with rig.usual() as peer:
-            usual_rate, usual_cpu_ms = _burst(rig, peer, files, usual_count)
+            usual_rate, usual_cpu_ms = burst_rate(rig, peer, files, usual_count)
         with rig.product(servers) as peer, peer.watching_memory() as megabytes:
-            rate, cpu_ms = _burst(rig, peer, files, count)
+            rate, cpu_ms = burst_rate(rig, peer, files, count)
         where = ", on PostgreSQL and Redis" * servers
         compare(f"Burst of {count} from {_SENDERS} senders, {name}{where}", rate, USUAL, usual_rate, "images/s", goal)
         if not servers:
@@ -178,11 +179,11 @@ def backfill(rig, notes):
                 uid.generate_uid(),
                 f"O{number}",
             )
-            admit(node.handle, save(image, path), "ARCHIVE", priority=BACKFILL, send_reports=False)
+            admit(node.handle, made_distinct(save(image, path)), "ARCHIVE", priority=BACKFILL, send_reports=False)
         peer = rig.started(node)
         with peer.watching_memory() as megabytes:
             busy_ms = np.median(_latencies_ms(rig, peer, count))
-        assert monitoring.health(node.handle).waiting_jobs > max(waiting, large) - large, "The large images ran out"
+        assert monitoring.status(node.handle).waiting_jobs > max(waiting, large) - large, "The large images ran out"
     slower = busy_ms / idle_ms
     cells = (f"{figure(busy_ms)} ms", "An idle node", f"{figure(idle_ms)} ms", f"{slower:.1f}x slower")
     row(

@@ -9,6 +9,7 @@ import sys
 import threading
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pydicom
 import torch
@@ -17,13 +18,17 @@ from pydicom.pixels import apply_modality_lut, apply_voi_lut, pixel_array
 from boneage.inference.assessor import Assessor
 from boneage.inference.bundle import DETECTOR_GRAPH, DETECTOR_PROBE, Bundle
 from boneage.inference.cascade import Estimate
-from boneage.inference.detector import Detection, Detector, Sighting
+from boneage.inference.crops import cut
+from boneage.inference.detector import Detection, Detector, SeenHand, Sighting
 from boneage.inference.radiograph import Radiograph, Sex
+from boneage.inference.references import reference_hands
+from boneage.inference.regional import RegionEstimate
 from boneage.inference.regions import Box, Regions
 from boneage.training.cascade.network import Cascade, Served
 from boneage.training.detector.train import yolo
 from boneage.training.devices import TorchEngine
 from boneage.training.recipe import Recipe
+from boneage.training.regional.network import Regional, ServedRegional
 
 # Where pydicom has a choice of decoders, it gets the quickest.
 _DECODERS = {pydicom.uid.JPEGLSLossless: "pyjpegls"}
@@ -75,26 +80,30 @@ class Predictor(Detector):
         super().__init__(None, side_px, least_score)
         self.model = YOLO(checkpoint)
 
-    def locate(self, images):
-        return [self._sight(self.predict(image)) for image in images]
+    def _detect(self, images, windows=()):
+        windows = windows or [Box(0, 0, *image.shape[::-1]) for image in images]
+        return [self.predict(cut(image, window), window) for image, window in zip(images, windows, strict=True)]
 
-    def predict(self, image):
-        boxes = self.model.predict(image[..., None], imgsz=self._side_px, conf=self._least_score, verbose=False)[
-            0
-        ].boxes
-        return [Detection(int(region), score, Box(*edges)) for *edges, score, region in boxes.data.tolist()]
+    def predict(self, image, window):
+        if image.dtype != np.uint8:
+            image = cv2.normalize(image, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+        (found,) = self.model.predict(image[..., None], imgsz=self._side_px, conf=self._least_score, verbose=False)
+        rows = found.boxes.data.numpy() + np.array([*window[:2], *window[:2], 0, 0])
+        return [Detection(int(region), score, Box(*edges)) for *edges, score, region in rows.tolist()]
 
 
 class _UntrainedPredictor(Predictor):
     def locate(self, images):
         """The paper's networks are not published. Untrained ones take as long, but find nothing, so boxes are given."""
         regions = Regions(Box(0.15, 0.05, 0.85, 0.95), Box(0.35, 0.65, 0.65, 0.95), Box(0.45, 0.05, 0.55, 0.45))
-        return [Sighting(tuple(self.predict(image)), 1, regions.scaled(*image.shape[::-1])) for image in images]
+        given = (regions.scaled(*image.shape[::-1]) for image in images)
+        found = zip(self._detect(images), given, strict=True)
+        return [Sighting(tuple(detections), (SeenHand(each.hand, 1, each),)) for detections, each in found]
 
 
 class UsualAssessor(Assessor):
     def __init__(self, bundle, work, paper=False):
-        self.model_id, self._manifest = bundle.model_id, bundle.manifest
+        self.bundle, self.model_id, self._manifest = bundle, bundle.model_id, bundle.manifest
         if paper:
             recipe = Recipe.read("paper")
             limits = self._manifest.limits.model_copy(update={"whole_score": 0})
@@ -104,12 +113,14 @@ class UsualAssessor(Assessor):
         else:
             self.detector = Predictor(work / "usual.pt", self._manifest.detector_px, self._manifest.limits.region_score)
             self.cascade = Cascade.load(bundle)
-        self._cascade_engine = TorchEngine(Served(self.cascade), Estimate._fields)
+        self._cascade_engine, self._regional_engine = TorchEngine(Served(self.cascade), Estimate._fields), None
+        if self._manifest.calibration.regional and not paper:
+            self._regional_engine = TorchEngine(ServedRegional(Regional.load(bundle)), RegionEstimate._fields)
 
 
 def assess(assessor, *paths):
     for path in paths:
-        found = assessor.assess(read(pydicom.dcmread(path)))
+        found = assessor.assess_batch([read(pydicom.dcmread(path))])[0]
         print(json.dumps({"file": path, "bone_age_months": getattr(found, "bone_age_months", None)}), flush=True)
 
 
@@ -128,7 +139,7 @@ def serve(assessor, work, port, pacs_port):
         dataset.save_as(work / "received" / f"{dataset.SOPInstanceUID}.dcm", enforce_file_format=True)
         radiograph = read(dataset)
         with networks:
-            finding = assessor.assess(radiograph)
+            (finding,) = assessor.assess_batch([radiograph])
         result = Result.compose(SourceHeader.from_dataset(dataset), finding)
         report = usual_sr(result, dataset)
         sender = AE()
@@ -136,7 +147,9 @@ def serve(assessor, work, port, pacs_port):
             sender.add_requested_context(sop_class)
         association = sender.associate("127.0.0.1", int(pacs_port))
         association.send_c_store(report)
-        association.send_c_store(usual_picture(result, dataset, radiograph))
+        association.send_c_store(
+            usual_picture(result, dataset, radiograph, reference_hands(assessor.bundle, result.sex))
+        )
         association.release()
         return 0
 

@@ -16,10 +16,10 @@ def usual_sr(result, source: Dataset) -> Dataset:
     return highdicom.sr.ComprehensiveSR(evidence=[source], content=root, is_complete=True, **_identity(result, Form.SR))
 
 
-def usual_picture(result, source: Dataset, radiograph) -> Dataset:
+def usual_picture(result, source: Dataset, radiograph, references=()) -> Dataset:
     return highdicom.sc.SCImage.from_ref_dataset(
         source,
-        pixel_array=paint(result, radiograph).pixels,
+        pixel_array=paint(result, radiograph, references).pixels,
         photometric_interpretation="RGB",
         bits_allocated=8,
         coordinate_system="PATIENT",

@@ -110,9 +110,9 @@ class RunningNode(AbstractContextManager):
                     found.append(child)
         return found
 
-    def command(self, *arguments):
+    def command(self, *arguments, timeout=120):
         command = [*self.program, *map(str, arguments), "--config", self.config]
-        return subprocess.run(command, capture_output=True, text=True, env=self.environment, timeout=120)
+        return subprocess.run(command, capture_output=True, text=True, env=self.environment, timeout=timeout)
 
     def send(self, *images, **options):
         """Each must be answered with success."""

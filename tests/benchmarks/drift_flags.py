@@ -1,6 +1,6 @@
 """How often the watch flags a scanner, with and without a change, on real radiographs that the model never saw.
 
-python -m tests.benchmarks.scanner_watch IMAGES LABELS.csv choosing|reporting
+python -m tests.benchmarks.drift_flags IMAGES LABELS.csv choosing|reporting
 
 The limits are chosen on one half of the images, and the figures are reported from the other.
 """
@@ -16,7 +16,7 @@ from boneage.inference.assessment import Assessment
 from boneage.inference.reading import read_radiograph
 from boneage.node.models.drift import flags
 from boneage.node.models.drift.distance import Reference, distance
-from boneage.training import looks
+from boneage.training import augmentation
 from boneage.training.adaptation.proof.scenarios import on_harsher_scanner
 from boneage.training.labels import read_cases
 
@@ -29,18 +29,18 @@ def setting(look):
     """One setting of a look for all its images, as a scanner has."""
 
     def scanned(pixels, _):
-        picture = look(looks.to_unit_range(pixels), max(pixels.shape) / 400, np.random.default_rng(1))
-        return (255 * looks.to_unit_range(picture).clip(0, 1)).astype(np.uint8)
+        picture = look(augmentation.to_unit_range(pixels), max(pixels.shape) / 400, np.random.default_rng(1))
+        return (255 * augmentation.to_unit_range(picture).clip(0, 1)).astype(np.uint8)
 
     return scanned
 
 
 SCANNERS = {
     "harsher scanner": on_harsher_scanner,
-    "edge enhancement": setting(looks._edge_enhanced),
-    "local equalisation": setting(looks._equalised),
-    "film": setting(looks._film),
-    "coarse detector": setting(looks._coarse),
+    "edge enhancement": setting(augmentation._edge_enhanced),
+    "local equalisation": setting(augmentation._equalised),
+    "film": setting(augmentation._film),
+    "coarse detector": setting(augmentation._coarse),
 }
 CLINICS = {
     "no change": lambda case: True,
