@@ -14,6 +14,8 @@ CLOSE_SD = 0.3
 """A score this near a limit is said to be close to it."""
 IMPLAUSIBLE_SD = 6
 """Beyond this, a wrong birth date, sex or patient is likelier than a disorder."""
+INFANCY_MONTHS = 36
+"""Before this age, an interval that is wider than the normal range leaves no score. After it, a score with a caveat."""
 SCALE_END_MONTHS = {Sex.FEMALE: 192, Sex.MALE: 210}
 """Where the model does not say. Past these ages the hand has all but stopped changing."""
 
@@ -43,6 +45,10 @@ class BoneAge:
         low, high = self.interval_months or (self.months, self.months)
         return (0 if self.at_or_below else low), (math.inf if self.mature else high)
 
+    def wider_than_normal(self, sd_months: float) -> bool:
+        low, high = self.interval_months or (0, 0)
+        return (high - low) / 2 > LIMIT_SD * sd_months
+
 
 @dataclass(frozen=True)
 class Maturity:
@@ -52,6 +58,8 @@ class Maturity:
     sd_months: float
     """The SD of bone age among healthy children, which has nothing to do with the model's uncertainty."""
     implausible: bool = False
+    uncertain: bool = False
+    """The bone age's interval is wider than the normal range."""
 
     @property
     def close_to_limit(self) -> bool:
@@ -66,7 +74,8 @@ def judge_maturity(
     score = round((bone_age.months - age_months) / sd, 2)
     if not (omission := _why_no_score(curve, age_months, bone_age, score)):
         verdict = Verdict.ADVANCED if score > LIMIT_SD else Verdict.DELAYED if score < -LIMIT_SD else Verdict.NORMAL
-        return Maturity(score, verdict, round(sd, 2), abs(score) > IMPLAUSIBLE_SD), None
+        uncertain = bone_age.wider_than_normal(sd) and not (bone_age.mature or bone_age.at_or_below)
+        return Maturity(score, verdict, round(sd, 2), abs(score) > IMPLAUSIBLE_SD, uncertain), None
     low, high = bone_age.span_months
     if low > age_months + LIMIT_SD * sd and not bone_age.below_validated_range:
         verdict, gap = Verdict.ADVANCED, low - age_months
@@ -86,7 +95,6 @@ def _why_no_score(curve: SdCurve, age_months: float, bone_age: BoneAge, score: f
         return Omission(FIGURE, reason, "score_outside_table")
     if (bone_age.at_or_below and score >= -LIMIT_SD) or (bone_age.below_validated_range and score > LIMIT_SD):
         return Omission(FIGURE, "the hand is too young for the model to tell", "score_infant")
-    low, high = bone_age.interval_months or (0, 0)
-    if (high - low) / 2 > LIMIT_SD * sd:
+    if age_months < INFANCY_MONTHS and bone_age.wider_than_normal(sd):
         return Omission(FIGURE, "at this age the model's uncertainty exceeds the normal range", "score_uncertain")
     return None

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from boneage.inference.growth.adult_height import CM_PER_INCH, predict_adult_height
-from boneage.inference.growth.maturity import BoneAge, judge_maturity
+from boneage.inference.growth.maturity import BoneAge, Maturity, judge_maturity
 from boneage.inference.growth.omission import Omission
 from boneage.inference.growth.published import published_rows
 from boneage.inference.growth.sd_table import SdTable, brush_table
@@ -84,13 +84,19 @@ def test_nine_in_ten_healthy_children_are_called_normal(curve):
         (BOYS, 12, {"months": 40, "half": 8}, "advanced", "uncertain"),
         (BOYS, 3, {"months": 17, "half": 8, "below_validated_range": True}, None, "infant"),
         (BOYS, 24, {"months": 22, "half": 0, "at_or_below": True}, None, "infant"),
-        (BOYS, 36, {"months": 22, "half": 0, "at_or_below": True}, "delayed", "uncertain"),
+        (BOYS, 35, {"months": 22, "half": 0, "at_or_below": True}, "delayed", "uncertain"),
     ],
 )
 def test_without_a_score_only_a_plainly_early_or_late_hand_is_called_so(curve, age, bone_age, verdict, why):
     maturity, omission = judged(curve, age, **bone_age)
     assert ((maturity.verdict, maturity.sd_score) if maturity else (None, None)) == (verdict, None)
     assert omission.code == f"score_{why}"
+
+
+def test_past_infancy_a_wide_interval_still_gives_a_score():
+    assert judged(BOYS, 108, 117, 19) == (Maturity(1, "normal", 9, uncertain=True), None)
+    assert judged(BOYS, 108, 117, 18) == (Maturity(1, "normal", 9), None)
+    assert judged(BOYS, 156, 210, 30, mature=True) == (Maturity(5.17, "advanced", 10.44), None)
 
 
 @pytest.mark.parametrize(("age", "months", "implausible"), [(108, 162, False), (108, 163, True), (1, 120, True)])

@@ -99,6 +99,7 @@ def test_a_mature_hand_in_a_young_patient_has_a_score_that_is_a_lower_bound():
 @pytest.mark.parametrize(
     ("changes", "said"),
     [
+        ({"interval_months": (110, 153)}, "so the SD score is imprecise"),
         ({"below_validated_range": True}, "below the range in which the model was validated"),
         (
             {"hands_seen": 2},

@@ -86,6 +86,11 @@ def _about_the_age(result: Result) -> Iterator[tuple[str, str]]:
         return
     if result.verdict is Verdict.BORDERLINE:
         yield "borderline", f"Borderline means that the model's interval crosses a {LIMIT_SD} SD limit."
+    if result.maturity and result.maturity.uncertain:
+        yield (
+            "score_imprecise",
+            "The interval is wider than the normal range at this age, so the SD score is imprecise.",
+        )
     if estimate.mature and result.verdict is Verdict.NORMAL:
         yield "mature_lower_bound", "A mature hand gives only a lower bound, so an advance cannot be excluded."
     if estimate.at_or_below:
