@@ -51,7 +51,9 @@ class MllpTransport:
     def send(self, content: bytes | Path) -> None:
         assert self._connection is not None
         stored = content.read_bytes() if isinstance(content, Path) else content
-        message, control_id = addressed(stored, self._destination)
+        message, control_id, patient_id = addressed(stored, self._destination)
+        if not patient_id:  # a receiver might file all such results under one blank patient
+            raise DeliveryError("The image has no patient ID. Correct it, and send the image again.")
         try:
             self._connection.begin_exchange()
             self._connection.send(_START + message + _END)

@@ -1,6 +1,7 @@
 """The ORU^R01, as hl7apy reads it. python-hl7 wrote it."""
 
 import re
+from pathlib import Path
 
 import pytest
 from hl7apy.consts import VALIDATION_LEVEL
@@ -105,6 +106,13 @@ def test_each_report_and_status_has_its_own_control_id():
     later = VARIED["full"].signed(Signature(reader="a", full_name="A", at=VARIED["full"].issued_at))
     contents = [message(each, status) for each in (VARIED["full"], later) for status in ResultStatus]
     assert len({content.split(b"|")[9] for content in contents}) == len(contents)
+
+
+def test_the_page_for_interface_engineers_has_every_code_and_system():
+    page = (Path(__file__).parents[2] / "docs" / "hl7-fhir.md").read_text(encoding="utf-8")
+    sent = {obx[3].split("^")[0] for obx in fields(message(VARIED["full"]), "OBX")}
+    systems = re.findall(r'"system": "(urn:oid:[^"]+)', encode_message(VARIED["full"], Form.FHIR, "final").decode())
+    assert len(set(systems)) == 2 and [each for each in (*sent, *systems) if each not in page] == []
 
 
 AWKWARD = st.text(st.sampled_from("|^~\\&\r\n\x0b\x1c\x85\u2028 aFT.Жü山😀"), min_size=1, max_size=8)

@@ -40,6 +40,12 @@ def test_the_destinations_names_and_issuer_are_filled_in(ris):
     assert ris.messages[1] == stored
 
 
+def test_a_result_with_no_patient_id_is_not_sent(ris):
+    with pytest.raises(DeliveryError, match="no patient ID"):
+        deliver(ris, Form.HL7, message(PatientID=None))
+    assert not ris.messages
+
+
 @pytest.mark.parametrize("code", ["AE", "AR", "CE", "CR"])
 def test_a_refusal_is_not_delivery_and_the_retry_sends_the_same_bytes(ris, code):
     ris.answer = lambda connection, control_id: connection.sendall(ack(control_id, code, "No patient 0042"))

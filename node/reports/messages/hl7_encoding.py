@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import hl7
 
@@ -16,6 +17,12 @@ BYTES_AS_THEY_ARE = "latin-1"
 _CONTROLS = {chr(code): f"X{code:02X}" for code in (*range(0x20), 0x7F)}
 
 
+class Addressed(NamedTuple):
+    message: bytes
+    control_id: str
+    patient_id: str
+
+
 def encoded(segments: Sequence[Segment]) -> str:
     """The first segment is the MSH."""
     message = hl7.parse("MSH|^~\\&|")
@@ -28,8 +35,8 @@ def encoded(segments: Sequence[Segment]) -> str:
     return str(message)
 
 
-def addressed(content: bytes, destination: Destination) -> tuple[bytes, str]:
-    """A stored message as this destination gets it, and its control ID."""
+def addressed(content: bytes, destination: Destination) -> Addressed:
+    """A stored message as this destination gets it."""
     msh, pid, rest = content.split(b"\r", 2)
     header, patient = hl7.parse((msh + b"\r" + pid).decode(BYTES_AS_THEY_ARE))
     *names, issuer = (
@@ -46,9 +53,10 @@ def addressed(content: bytes, destination: Destination) -> tuple[bytes, str]:
         if name:
             header(number, header.create_field([]))
             _assign(header, tuple(name.split("^")), number, 1)
-    if not str(patient(3)).split("^")[3]:
+    patient_id, _, _, stated_issuer, _ = str(patient(3)).split("^")
+    if not stated_issuer:
         _assign(patient, issuer, 3, 1, 4, 1)
-    return f"{header}\r{patient}\r".encode(BYTES_AS_THEY_ARE) + rest, str(header(10))
+    return Addressed(f"{header}\r{patient}\r".encode(BYTES_AS_THEY_ARE) + rest, str(header(10)), patient_id)
 
 
 def _assign(segment: hl7.Segment, value: Value, *place: int) -> None:
