@@ -108,7 +108,7 @@ class Link(AssociationSocket):
         association, dul, dimse = self.assoc, self.assoc.dul, self.assoc.dimse
         assert self.socket is not None
         self.connection = Connection(self.socket, timeout_seconds)
-        self._reader = PduReader(self.connection)
+        self._reader = PduReader(self.connection, dul._idle_timer.restart)  # a large PDU may come slowly
         self._alarm, self._waker = socket.socketpair()
         self._waker.setblocking(False)
         self._run_dul, self._decode_pdu = dul.run, dul._read_pdu_data
@@ -144,7 +144,6 @@ class Link(AssociationSocket):
         data_set = message.data_set if receiving and message and message.context_id is not None else None
         try:
             while data_set is not None and self._reader.copy_fragment(data_set):
-                dul._idle_timer.restart()
                 if not (dul.to_provider_queue.empty() and self.ready):
                     return
             self._pdu = memoryview(self._reader.read())

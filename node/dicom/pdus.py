@@ -2,7 +2,7 @@
 
 import socket
 import struct
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO
 
 from boneage.node.dicom.connection import Connection
@@ -22,8 +22,9 @@ _COPIED_BYTES = 1 << 18
 class PduReader:
     """Raises `OSError` with the cause, in words that hold nothing of a data set."""
 
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, on_progress: Callable[[], object]) -> None:
         self._connection = connection
+        self._on_progress = on_progress
         self._head = b""
         """What `copy_fragment` has read of the next PDU."""
         self._buffer: memoryview | None = None
@@ -80,6 +81,7 @@ class PduReader:
             if not (count := self._connection.receive_into(rest)):
                 raise OSError("it closed the connection")
             rest = rest[count:]
+            self._on_progress()
 
     def _acknowledge(self) -> None:
         """A peer without TCP_NODELAY holds back its next small PDU for our delayed ACK, 40 ms later."""

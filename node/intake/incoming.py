@@ -5,17 +5,15 @@ from collections.abc import Callable
 from io import BytesIO
 from typing import Any, cast
 
-from pydicom.filewriter import write_file_meta_info
-from pydicom.uid import UID
 from pynetdicom.association import Association
 from pynetdicom.dimse import DIMSEServiceProvider
 from pynetdicom.dimse_messages import DIMSEMessage
-from pynetdicom.dsutils import create_file_meta
 from pynetdicom.pdu_primitives import P_DATA
 
 from boneage.node.dicom.internals import Link
 from boneage.node.intake.admit import NotAdmittedError
 from boneage.node.ledger.spool import Draft
+from boneage.node.reports.elements import file_start
 from boneage.node.runtime.node import Node
 
 _LONGEST_COMMAND_BYTES = 1 << 16
@@ -92,12 +90,5 @@ class SpoolingProvider(DIMSEServiceProvider):
         contexts = (each for each in self.assoc.accepted_contexts if each.context_id == self.message.context_id)
         if (context := next(contexts, None)) is None:
             raise NotAdmittedError("The data set came without its command.")
-        file = BytesIO()
-        file.write(bytes(128) + b"DICM")
-        meta = create_file_meta(
-            sop_class_uid=UID(str(context.abstract_syntax)),
-            sop_instance_uid=self.message.command_set.get("AffectedSOPInstanceUID") or UID("0"),
-            transfer_syntax=context.transfer_syntax[0],
-        )
-        write_file_meta_info(file, meta)  # type: ignore[arg-type]
-        return file.getvalue()
+        instance_uid = self.message.command_set.get("AffectedSOPInstanceUID") or "0"
+        return file_start(str(context.abstract_syntax), str(instance_uid), context.transfer_syntax[0])

@@ -2,6 +2,7 @@
 
 import socket
 import struct
+import time
 from contextlib import closing, suppress
 from types import SimpleNamespace
 
@@ -59,9 +60,10 @@ def next_pdu(connection):
     return head + connection.recv(int.from_bytes(head[2:]), socket.MSG_WAITALL)
 
 
-def store_command():
+def store_command(move_originator=None):
     primitive, message = C_STORE(), C_STORE_RQ()
     primitive.MessageID, primitive.AffectedSOPClassUID, primitive.AffectedSOPInstanceUID = 1, CR, "2.25.1"
+    primitive.MoveOriginatorApplicationEntityTitle = move_originator
     message.primitive_to_message(primitive)
     return (
         P_DATA_TF(next(message.encode_msg(1, 0))).encode().replace(b"\x08\x02\0\0\0\x01\x01", b"\x08\x02\0\0\0\x01\0")
@@ -184,6 +186,30 @@ def test_dripping_sender_is_cut_off_and_leaves_no_file(listener, sender, caplog,
 
     wait_for(drip, timeout=15)
     wait_for(lambda: not list(listener.spool.incoming.iterdir()))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_sender_that_is_slow_but_steady_may_take_longer_than_the_timeout_over_one_pdu(sender):
+    sender.sendall(request())
+    next_pdu(sender)
+    sender.sendall(store_command() + fragment(bytes(8 << 20))[:12])
+    sent, until = 0, time.monotonic() + 2
+
+    def trickle():
+        nonlocal sent
+        sent += sender.send(bytes(20_000))
+        return time.monotonic() > until
+
+    wait_for(trickle)
+    sender.sendall(bytes((8 << 20) - sent) + pdu(4, b"\0\0\0\2\1\2"))
+    assert next_pdu(sender)[0] == 4
+
+
+def test_move_originator_padded_with_nuls_is_served(sender):
+    sender.sendall(request())
+    next_pdu(sender)
+    sender.sendall(store_command("PACS1234").replace(b"PACS1234", b"PACS\0\0\0\0") + pdu(4, b"\0\0\0\4\1\2ab"))
+    assert next_pdu(sender)[0] == 4
 
 
 def test_large_object_on_a_slow_link_may_take_longer_than_the_timeout(monkeypatch):

@@ -248,7 +248,7 @@ def test_whole_study_routed_back_is_taken_and_adds_nothing(node):
         ("no_hand", {"sees": Sees.NO_HAND, "BodyPartExamined": None, "StudyDescription": None}),
         ("not_a_radiograph", {"SOPClassUID": uid.CTImageStorage, "Modality": "CT"}),
         ("not_a_radiograph", {"SOPClassUID": uid.XRayRadiationDoseSRStorage, "Modality": "SR"}),
-        ("not_a_radiograph", {"SOPClassUID": "2.25.1234567", "Modality": "OT"}),
+        ("not_a_radiograph", {"SOPClassUID": "2.25.1234567", "Modality": "MR"}),
         ("for_processing", {"SOPClassUID": uid.DigitalXRayImageStorageForProcessing, "Modality": "DX"}),
         ("adult", {"PatientBirthDate": "19800101", "StudyDescription": "Hand, trauma"}),
         ("annotated", {"SOPClassUID": uid.SecondaryCaptureImageStorage, "Manufacturer": "BoneXpert"}),
