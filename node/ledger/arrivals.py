@@ -53,8 +53,9 @@ _COPIES = (
     .order_by(ImageRow.id.desc())
     .limit(_MOST_COPIES)
 )
-_REJECTED = select(
-    exists().where(RejectionRow.study_id == bindparam("study_id"), RejectionRow.sop_instance_uid == bindparam("uid"))
+_MET_BEFORE = select(
+    exists().where(ImageRow.sop_instance_uid == bindparam("uid"), ImageRow.id != bindparam("image_id")),
+    exists().where(RejectionRow.study_id == bindparam("study_id"), RejectionRow.sop_instance_uid == bindparam("uid")),
 )
 
 
@@ -96,13 +97,15 @@ def conclude(
     image.fingerprint, image.assess_as = fingerprint or image.fingerprint, None
     jobs.set_outcome(image, finding)
 
-    copies = _copies(session, image) if first and not image.trial else []
+    keys = {"image_id": image.id, "study_id": study.id, "uid": image.sop_instance_uid}
+    repeated, rejected = session.connection().execute(_MET_BEFORE, keys).one()
+    copies = _copies(session, image) if repeated and first and not image.trial else []
     if finding.outcome is Outcome.IGNORED and all(copy.outcome is Outcome.IGNORED for copy in copies):
         jobs.count(session, image)
         if study.status is StudyStatus.WAITING and not studies.report(session, study.id):
             study.status = StudyStatus.IGNORED
         return
-    if copies and session.scalar(_REJECTED, {"study_id": study.id, "uid": image.sop_instance_uid}):
+    if rejected:
         image.removal = Removal.REJECTED
     _follow_move(session, policy, image, copies)
     if image.pixel_digest and not image.removal:

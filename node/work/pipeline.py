@@ -65,6 +65,11 @@ def report(node: Node, job: Job, examined: Examined | None) -> None:
             finding = examined.finding
             if isinstance(finding, Refusal) and (image.trial or image.outcome is not None):
                 finding = replace(finding, outcome=Outcome.REFUSED)  # somebody is waiting for this answer
+            elif rejected:
+                named = sum(map(len, rejected.values()))
+                finding = Refusal(
+                    Outcome.IGNORED, Reason.NOT_A_RADIOGRAPH, f"A rejection note. Objects named: {named}."
+                )
             if image.trial and examined.radiograph:
                 arrivals.set_size(image, examined.radiograph.rows, examined.radiograph.columns)
             arrivals.conclude(session, node.report_policy, image, finding, examined.fingerprint)
