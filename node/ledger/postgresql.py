@@ -73,7 +73,8 @@ def _connect(_dialect: object, _record: object, arguments: list[Any], stated: di
         "tcp_user_timeout": READ_SECONDS * 1000,
         "keepalives_idle": READ_SECONDS,
     }
-    connection = _Connection.connect(*arguments, **ours | stated | {"client_encoding": "UTF8"})
+    stated["client_encoding"] = "UTF8"
+    connection = _Connection.connect(*arguments, **ours | stated)
     # A pooler makes up a process ID, and may run each transaction on another server connection.
     if connection.execute("SELECT pg_backend_pid()").fetchone() != (connection.info.backend_pid,):
         connection.prepare_threshold = None

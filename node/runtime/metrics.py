@@ -73,22 +73,22 @@ def _from_ledger(node: Node, state: Status) -> Iterator[Metric]:
                 latency.add_sample(latency.name, {"stage": stage, "quantile": str(share)}, value)
     yield latency
     with node.ledger.reading() as session:
-        serving, watched = models.in_service(session), drift.findings(session)
-    yield from _of_models_and_scanners(serving, watched)
+        serving, scanners = models.in_service(session), drift.findings(session)
+    yield from _of_models_and_scanners(serving, scanners)
 
 
-def _of_models_and_scanners(serving: InService, watched: Sequence[Findings]) -> Iterator[Metric]:
+def _of_models_and_scanners(serving: InService, scanners: Sequence[Findings]) -> Iterator[Metric]:
     in_service = GaugeMetricFamily("boneage_model", "The live model, and any that shadows.", labels=["role", "model"])
     for role, model_id in serving._asdict().items():
         if model_id:
             in_service.add_metric([role, model_id], 1)
     yield in_service
     flags = GaugeMetricFamily("boneage_scanner_flag", "Whether a scanner needs a look.", labels=["scanner", "flag"])
-    for each, flag in itertools.product(watched, Flag):
+    for each, flag in itertools.product(scanners, Flag):
         flags.add_metric([each.scanner, flag], flag in each.flags)
     yield flags
     for name in ("distance", "drift", "refusal_rate", "bias_months", "mae_months"):
-        values = {each.scanner: value for each in watched if (value := getattr(each, name)) is not None}
+        values = {each.scanner: value for each in scanners if (value := getattr(each, name)) is not None}
         yield gauge(f"scanner_{name}", str(Findings.model_fields[name].description), "scanner", values)
 
 

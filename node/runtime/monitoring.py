@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
+from datetime import timedelta
 from typing import Any
 
 from boneage.node.deadlines import HEALTH_SECONDS, Deadline
@@ -151,7 +152,7 @@ def _warnings(state: Status) -> Iterator[str]:
     if state.notices:
         yield f"Notices that await an administrator: {state.notices}."
     if (step := state.clock_step_seconds) < 0:
-        yield f"The clock has stepped back by {-step / 60:.1f} minutes. Check the time."
+        yield f"The clock has stepped back by {timedelta(seconds=round(-step))}. Check the time."
     elif step:
         days = step / _DAY_SECONDS
         yield f"The clock has stepped forward by {days:.0f} days, or the node was stopped that long. Check the time."

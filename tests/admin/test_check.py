@@ -7,7 +7,10 @@ from boneage.node.admin.checks.decoders import check_decoders
 from boneage.node.admin.checks.installation import run_checks
 from boneage.node.clinic.forms import DICOM_FORMS, Form
 from boneage.node.errors import NodeError
+from boneage.node.runtime.metrics import exposition
 from boneage.node.settings import load_settings
+from tests.support.bench import Bench
+from tests.support.images import radiograph
 from tests.support.node import RunningNode, write_config
 from tests.support.pacs import ScriptedPacs
 from tests.support.tools import free_port
@@ -86,3 +89,13 @@ def test_a_broken_decoder_is_named(monkeypatch):
     monkeypatch.setattr(imagecodecs, "packbits_decode", lambda *_, out: bytes(range(256)) * 256)
     with pytest.raises(NodeError, match=r"^RLE images would be refused"):
         check_decoders()
+
+
+def test_hl7_and_fhir_destinations_are_checked_and_counted_like_any_other(tmp_path):
+    ris = {"name": "RIS", "protocol": "hl7", "host": "127.0.0.1", "port": free_port()}
+    ehr = {"name": "EHR", "protocol": "fhir", "url": f"http://127.0.0.1:{free_port()}/fhir"}
+    assert set(faults(tmp_path, ris, ehr, worker={"model": "none"})) == {"Engine", "Destination RIS", "Destination EHR"}
+    with Bench(tmp_path, ris, ehr) as bench:
+        bench.run(radiograph())
+        metrics = exposition(bench.node)[0].decode()
+    assert all(f'boneage_undelivered_objects{{destination="{name}"}} 1.0' in metrics for name in ("RIS", "EHR"))

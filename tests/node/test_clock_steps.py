@@ -31,7 +31,7 @@ def test_step_back_makes_nothing_late(bench, pacs):
 
     wait_for(lambda: bench.work() or bench.deliver() or monitoring.status(bench.node).settled, timeout=30)
     assert [len(pacs.reports(image)) for image in (refused, abandoned)] == [1, 1]
-    assert "stepped back by 120.0 minutes" in str(monitoring.health(bench.node).warnings)
+    assert "stepped back by 2:00:00" in str(monitoring.health(bench.node).warnings)
 
 
 def test_step_back_does_not_prolong_the_wait_for_a_quiet_study(make_bench, pacs):
