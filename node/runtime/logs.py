@@ -12,6 +12,7 @@ from boneage.node.settings import Settings
 
 # These quote header values, URLs with patient IDs in them, or both.
 _SILENCED = ("pydicom", "pynetdicom", "highdicom", "httpx", "httpcore", "uvicorn.access", "psycopg", "py.warnings")
+_HOLD_NO_DATA = ("OperationalError", "ConnectionTimeout", "EngineError", "BundleError")
 
 
 def describe(error: BaseException) -> str:
@@ -20,7 +21,7 @@ def describe(error: BaseException) -> str:
     name = type(cause).__name__
     if isinstance(cause, OSError) and cause.strerror:
         return f"{name}: {cause.strerror}"
-    if isinstance(cause, NodeError | ImportError) or name in ("OperationalError", "EngineError", "BundleError"):
+    if isinstance(cause, NodeError | ImportError) or name in _HOLD_NO_DATA:
         return f"{name}: {str(cause).partition(chr(10))[0]}"
     return name
 
