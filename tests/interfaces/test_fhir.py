@@ -4,11 +4,11 @@ import uuid
 import pytest
 
 from boneage.node.clinic.forms import Form, ResultStatus
-from boneage.node.clinic.result import Amendment, Result, Signature
+from boneage.node.clinic.result import Result, Signature
 from boneage.node.delivery.transport import DeliveryError, UnreachableError
 from boneage.node.reports import wording
 from boneage.node.reports.messages import encode_message
-from tests.reports.cases import NO_WRIST, VARIED, result
+from tests.reports.cases import NO_WRIST, VARIED, amended, result
 from tests.support.receivers import HttpPeer, check, deliver, transport
 
 BORN = "2014-03-15"
@@ -81,7 +81,7 @@ def test_a_retry_makes_no_copy_and_a_replacement_updates(ehr, patient_id):
     assert observations["85151-9"]["valueQuantity"]["value"] == 120
     assert observations["ADULT-HEIGHT"]["status"] == "entered-in-error"
 
-    send(ehr, first.amended(Amendment(reader="reader1", bone_age_months=126)).signed(SIGNATURE), ResultStatus.CORRECTED)
+    send(ehr, amended(first, bone_age_months=126).signed(SIGNATURE), ResultStatus.CORRECTED)
     assert {each["status"] for each in chart(ehr, patient)[1].values()} == {"corrected"}
 
     send(ehr, Result.withdrawal(first.header, "It is another child's."), ResultStatus.WITHDRAWN)
