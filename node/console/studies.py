@@ -145,7 +145,7 @@ def _wording(actor: Actor, result: Result, report: ResultRow) -> dict[str, Any]:
         "dictation": wording.dictation(result),
         "cautions": [str(caution) for caution in wording.cautions(result) if caution != wording.TRIAL],
         "notes": [str(note) for note in wording.notes(result)],
-        "signer": result.signature and result.signature.full_name,
+        "signer": result.signature and wording.person(result.signature.full_name),
         "mother_height_cm": result.mother_height_cm,
         "father_height_cm": result.father_height_cm,
         "awaiting_signature": [

@@ -98,8 +98,9 @@ def all_users(session: Session) -> list[UserRow]:
 
 
 def full_name(session: Session, name: str) -> str:
-    """Empty for a user who has none, and for one who is no user."""
-    return session.scalar(select(UserRow.full_name).where(UserRow.name == name)) or ""
+    """As a DICOM person name: "Family, Given" becomes Family^Given. Empty for a user who has none, or no user."""
+    typed = session.scalar(select(UserRow.full_name).where(UserRow.name == name)) or ""
+    return typed if "^" in typed else "^".join(part.strip() for part in typed.split(",", 1))
 
 
 def any_password(session: Session) -> bool:

@@ -2,14 +2,16 @@ import itertools
 from io import BytesIO
 
 import pytest
+from argon2 import PasswordHasher
 from PIL import Image
 
 from boneage.inference.crops import HandFrame
 from boneage.inference.radiograph import Sex
 from boneage.inference.references import ReferenceHand
-from boneage.node.console import viewer
+from boneage.node.console import passwords, viewer
 from tests.console.sites import Site
 from tests.support import images
+from tests.support.tools import run
 
 
 @pytest.fixture(autouse=True)
@@ -52,3 +54,17 @@ def reference_hands(monkeypatch):
 
     monkeypatch.setattr(viewer, "reference_hands", made_up)
     monkeypatch.setattr(viewer, "_bundle", lambda _: None)
+
+
+@pytest.fixture(autouse=True)
+def cheap_hashes(monkeypatch):
+    monkeypatch.setattr(passwords, "_hasher", PasswordHasher(time_cost=1, memory_cost=8, parallelism=1))
+
+
+@pytest.fixture
+def tls(tmp_path):
+    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
+    options = "-x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=console"
+    names = "-addext", "subjectAltName=IP:127.0.0.1"
+    run("openssl", "req", *options.split(), *names, "-out", certificate, "-keyout", key).check_returncode()
+    return {"certificate": certificate, "key": key}

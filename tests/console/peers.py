@@ -9,6 +9,7 @@ import pytest
 from tests.support.tools import free_port, is_listening, tool, wait_for
 
 NODE_MODULES = Path(__file__).parents[1] / "node_modules"
+DESK = "127.0.0.7"
 
 
 def npm_package(name):
@@ -34,16 +35,24 @@ def provider(console_url):
 
 @contextmanager
 def reverse_proxy(folder, port, console_port, tls):
-    """nginx, set up as docs/console-administration.md says. It calls the console from an address of its own."""
-    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    """nginx, set up as docs/console-administration.md says. A relay before it gives the browser the address `DESK`."""
+    kinds, proxy_port = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"), free_port()
     (config := folder / "nginx.conf").write_text(f"""
         daemon off; master_process off; pid {folder}/nginx.pid; events {{}}
         http {{
             access_log off; {" ".join(f"{kind}_temp_path {folder}/{kind};" for kind in kinds)}
+            ssl_certificate {tls["certificate"]}; ssl_certificate_key {tls["key"]};
+            client_max_body_size 257m;
             server {{
-                listen 127.0.0.1:{port} ssl; listen 127.0.0.2:{port} ssl;
-                ssl_certificate {tls["certificate"]}; ssl_certificate_key {tls["key"]};
-                client_max_body_size 257m;
+                listen 127.0.0.1:{port} ssl;
+                location / {{
+                    proxy_bind {DESK};
+                    proxy_pass https://127.0.0.1:{proxy_port};
+                    proxy_set_header Host $http_host;
+                }}
+            }}
+            server {{
+                listen 127.0.0.1:{proxy_port} ssl;
                 location / {{
                     proxy_pass http://127.0.0.1:{console_port};
                     proxy_set_header Host $http_host;

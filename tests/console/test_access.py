@@ -4,21 +4,15 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import pytest
-from argon2 import PasswordHasher
 from sqlalchemy import update
 
-from boneage.node.console import api, passwords, users
+from boneage.node.console import api, users
 from boneage.node.console.access import POLL_HEADER, SESSION_COOKIE
 from boneage.node.console.app import PAGES
 from boneage.node.console.links import login_link
 from boneage.node.ledger.accounts import CredentialRow, LoginAttemptRow, Role
 from boneage.node.ledger.audit import AuditRow
 from tests.console.sites import PASSWORD, agree, from_page, log_in, said
-
-
-@pytest.fixture(autouse=True)
-def cheap_hashes(monkeypatch):
-    monkeypatch.setattr(passwords, "_hasher", PasswordHasher(time_cost=1, memory_cost=8, parallelism=1))
 
 
 def routes(*routers):

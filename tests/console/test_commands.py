@@ -11,15 +11,7 @@ from boneage.node.console.errors import NotFoundError
 from boneage.node.errors import NodeError
 from tests.console.sites import NOWHERE, PASSWORD, log_in
 from tests.support.node import RunningNode
-from tests.support.tools import is_listening, run
-
-
-@pytest.fixture
-def tls(tmp_path):
-    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    options = "-x509 -newkey ed25519 -nodes -subj /CN=console -addext subjectAltName=IP:127.0.0.1"
-    run("openssl", "req", *options.split(), "-out", certificate, "-keyout", key).check_returncode()
-    return {"certificate": certificate, "key": key}
+from tests.support.tools import is_listening
 
 
 def user(node, *arguments, password=None):

@@ -52,7 +52,7 @@ def test_the_blind_picture_has_every_fingertip_and_no_lettering(hand, quarter_tu
     marked, letters = lettered(plate, regions)
     whole = display.windowed(Radiograph(plate, *plate.shape), regions)
     bones = whole > 70
-    bones[round(HandFrame.of(regions).to_pixels((0, 0.4))[1]) :] = False
+    bones[round(HandFrame.of(regions).to_pixels((0, 0.1))[1]) :] = False  # the picture has a caption there
     if quarter_turns:  # about the diagonal, which also makes it a right hand
         marked, letters, bones, whole = (np.ascontiguousarray(each.T) for each in (marked, letters, bones, whole))
         regions = type(regions)(*(type(box)(box.top, box.left, box.bottom, box.right) for box in regions.boxes))

@@ -1,5 +1,5 @@
 // The keyboard. A key presses whatever names it in data-key, so the page alone says what each does.
-// Only Ctrl+Enter signs: speech recognition types stray letters into whichever window is in front.
+// No letter signs: speech recognition types stray letters into whichever window is in front.
 
 function nameOf(event) {
   const shifted = event.shiftKey && event.key.startsWith("Arrow");
