@@ -335,7 +335,7 @@ def test_axe_finds_nothing_serious_and_no_page_is_wider_than_a_phone(site, page)
     site.execute(update(DeliveryRow).values(last_error="Connection refused."))
     ticket = site.api("admin").post("/api/blind").json()["ticket"]
     paths = ["/", f"/blind/{ticket}", "/blind", f"/studies/{study_id}", f"/children/{study_id}", "/try", "/scanners"]
-    for path in [*paths, "/audit", "/users", "/users/admin", "/account", "/login"]:
+    for path in [*paths, "/audit", "/users", "/users/admin", "/account", "/reference", "/login"]:
         page.set_viewport_size({"width": 1280, "height": 800})
         page.goto(site.root + path)
         page.evaluate("document.querySelectorAll('details').forEach((each) => each.open = true)")
