@@ -113,6 +113,8 @@ class Link(AssociationSocket):
         self._waker.setblocking(False)
         self._run_dul, self._decode_pdu = dul.run, dul._read_pdu_data
         dul.run, dul._read_pdu_data = self._run, self._read_pdu  # type: ignore[method-assign]
+        self._idle_timer = dul._idle_timer
+        dul.idle_timer_expired = self._is_silent  # type: ignore[method-assign]
         dul._run_loop_delay = 0
         checkpoint = _Checkpoint(
             lambda: association._kill or not (dimse.msg_queue.empty() and dul.to_user_queue.empty())
@@ -156,12 +158,21 @@ class Link(AssociationSocket):
         self._fail(cause_of(error) + (" in the middle of an object" if self.assoc.dimse.message else ""))
         self.event_queue.put(_CLOSED)
 
+    @property
+    def _silence(self) -> str:
+        return f"it was silent for {self.connection.timeout_seconds:g} s"
+
+    def _is_silent(self) -> bool:
+        """The cause is noted here, since a late byte may restart the timer before the abort goes out."""
+        if expired := self._idle_timer.expired:
+            self._fail(self._silence)
+        return expired
+
     def _on_transition(self, event: evt.Event) -> None:
         action, what = event.action, event.fsm_event
         if what == _OUR_ABORT:
-            silent = self.assoc.is_requestor or self.assoc.dul.idle_timer_expired()
-            waited = f"it was silent for {self.connection.timeout_seconds:g} s"
-            self._fail(waited if silent else "it sent a request that its presentation context does not allow")
+            unserved = "it sent a request that its presentation context does not allow"
+            self._fail(self._silence if self.assoc.is_requestor else unserved)
         elif action.startswith("AA-"):  # the abort actions
             self._fail(_FAILURES.get(what, "it sent a PDU out of turn"))
         elif action == "AE-6" and event.next_state == _CLOSING:

@@ -140,11 +140,12 @@ def test_pacs_with_padded_titles_and_an_odd_version_name_is_served(pacs, name):
         (request(sop_class="1.2.840.10008.5.1.4.31"), None, "'Modality Worklist Information Model - FIND' but"),
         (RELEASE, None, "it sent a PDU out of turn"),
         (request(), ABORT, "CR1 at 127.0.0.1 failed: it aborted the association"),
+        (request(), (store_command() + pdu(4, b"\0\0\0\2\1\2")).replace(b"\1\3", b"\7\3", 1), "does not allow"),
         (request(), b"", "it was silent for 1.5 s"),
         (request(), pdu(4, b"\0\0\0\x06\x01\x03Test"), "its message cannot be understood"),
         (request(), store_command() + fragment(b"Test^Child") + b"Test^Child", "not DICOM in the middle of an object"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_failed_association_is_logged_with_its_cause(sender, caplog, first, then, cause):
     sender.sendall(first)
