@@ -40,6 +40,7 @@ def routes(
     sent: Mapping[str, Sequence[Sent]],
     same_figures_as: str | None = None,
     to_archives: bool = True,
+    backfill: bool = False,
 ) -> Iterator[Route]:
     """`sent` is by destination, oldest first. `same_figures_as` is the UID of the report that this one only signs."""
     for destination in destinations:
@@ -55,8 +56,8 @@ def routes(
         shown = {each.report.uid for each in earlier if each.form is Form.PICTURE and each.confirmed}
         for form in destination.forms if wanted else ():
             if not form.is_dicom:
-                # A record that is final cannot go back to preliminary, so the change waits for its signature.
-                if not (final and status is ResultStatus.PRELIMINARY):
+                # A record that is final, as a past study's order is, cannot go back to preliminary.
+                if not ((final or backfill) and status is ResultStatus.PRELIMINARY):
                     yield Route(destination.name, form, status)
             elif to_archives and not (form is Form.PICTURE and same_figures_as in shown):
                 yield Route(destination.name, form, None)

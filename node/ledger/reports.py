@@ -15,7 +15,7 @@ from boneage.node.clinic.standing import DISAGREEMENT_MONTHS, Decision, Draft, d
 from boneage.node.clinic.statements import stated
 from boneage.node.clinic.study import Removal
 from boneage.node.ledger import audit, deliveries, jobs, notices, studies
-from boneage.node.ledger.tables import DUPLICATE, ImageRow, ResultRow, Review, Standing, StudyRow, StudyStatus
+from boneage.node.ledger.tables import BACKFILL, DUPLICATE, ImageRow, ResultRow, Review, Standing, StudyRow, StudyStatus
 
 _LONGEST_TEXT = 256
 
@@ -169,7 +169,7 @@ def _issue(
     # A report in a study that the archive has emptied would bring that study back.
     to_archives = not (result.withdrawn and image.removal is Removal.MISFILED)
     destinations = policy.destinations if image.send_reports else ()
-    routes = list(routing.routes(result, destinations, sent, same_figures_as, to_archives))
+    routes = list(routing.routes(result, destinations, sent, same_figures_as, to_archives, image.priority == BACKFILL))
     if previous:
         previous.row.standing = Standing.WITHDRAWN if result.withdrawn else Standing.REPLACED
         deliveries.cancel_for(session, study.id, result.withdrawn, {route.destination for route in routes})
