@@ -9,7 +9,7 @@ import random
 import statistics
 import time
 from contextlib import suppress
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 import httpx
@@ -22,47 +22,51 @@ from boneage.node.console.links import base_url, login_link
 from boneage.node.ledger.audit import AuditRow
 from boneage.node.ledger.drift import DriftRow, Findings, Flag
 from boneage.node.ledger.readings import ReadingRow
-from boneage.node.ledger.tables import DeliveryRow, ImageRow, ObjectRow, ResultRow
+from boneage.node.ledger.studies import searchable
+from boneage.node.ledger.tables import DeliveryRow, ImageRow, ObjectRow, ResultRow, StudyRow
 from tests.console.sites import NOWHERE, Site
 from tests.support.node import RunningNode
 from tests.support.tools import is_listening
 
 _SYLLABLES = [consonant + vowel for consonant in "BDKLMNRST" for vowel in "AEIOU"]
+_TABLES = StudyRow, ImageRow, ResultRow, ObjectRow, DeliveryRow, ReadingRow, AuditRow
 _SCANNERS = 12
-_ROUNDS = 15
+_ROUNDS = 9
 
 
 def fill(site, studies):
-    """Copies of one study that took the real way, with four to a child, nearly all read, and three viewings each."""
+    """Copies of one study that took the real way: four to a child, nearly all signed, with three viewings each."""
     with site.node.ledger.reading() as session:
         if session.scalar(select(func.count(ImageRow.id))):
             return
     site.study(demo_hand(PatientSize="1.4"))
     rng, began = random.Random(0), time.time() - studies * 600
     with site.node.ledger.reading() as session:
-        image, result, stored, delivery = (
-            session.execute(select(table.__table__).limit(1)).one()._asdict()
-            for table in (ImageRow, ResultRow, ObjectRow, DeliveryRow)
+        study, image, result, stored, delivery = (
+            session.execute(select(table.__table__).limit(1)).one()._asdict() for table in _TABLES[:5]
         )
     for start in range(2, studies + 1, 5000):
-        rows = {table: [] for table in (ImageRow, ResultRow, ObjectRow, DeliveryRow, ReadingRow, AuditRow)}
+        rows = {table: [] for table in _TABLES}
         for n in range(start, min(start + 5000, studies + 1)):
             child, at = rng.randrange(studies // 4), began + n * 600
             name = "^".join("".join(random.Random(child + k).choices(_SYLLABLES, k=k)) for k in (4, 3))
             filing = {"patient_name": name, "patient_id": f"{child:08}", "accession_number": f"RX{n:08}"}
-            uids = {key: f"2.25.{rng.getrandbits(128)}" for key in ("study_uid", "sop_instance_uid")}
+            searched = {"search_text": searchable(*filing.values())}
             day = (date(1970, 1, 1) + timedelta(seconds=at)).isoformat()
-            arrival = {"received_at": at, "study_date": day, "scanner": f"Vendor Model / ROOM{n % _SCANNERS}"}
-            rows[ImageRow].append(image | filing | uids | arrival | {"id": n})
-            rows[ResultRow].append(result | {"id": n, "image_id": n, "created_at": at + rng.random()})
+            filing |= {"id": n, "study_uid": f"2.25.{rng.getrandbits(128)}", "received_at": at, "study_date": day}
+            filing["scanner"] = f"Vendor Model / ROOM{n % _SCANNERS}"
+            kind = None if n >= studies - 20 else "accepted" if n % 10 else "corrected"
+            rows[StudyRow].append(study | filing | searched | {"review": kind, "signed_by": kind and "r"})
+            pixels = {"sop_instance_uid": f"2.25.{rng.getrandbits(128)}", "pixel_digest": rng.randbytes(16)}
+            rows[ImageRow].append(image | filing | pixels | {"study_id": n})
+            rows[ResultRow].append(result | {"id": n, "study_id": n, "image_id": n, "created_at": at + rng.random()})
             for k in (2 * n - 1, 2 * n):
                 rows[ObjectRow].append(stored | {"id": k, "result_id": n, "content": None})
                 rows[DeliveryRow].append(delivery | {"id": k, "object_id": k, "state": "sent", "sent_at": at + 1})
-            if n < studies - 20:
-                kind = "accepted" if n % 10 else "corrected"
+            if kind:
                 rows[ReadingRow].append({"image_id": n, "result_id": n, "reader": "r", "kind": kind, "months": 120})
             viewers = ["demo" if n % 50 == 0 else "r", "s", "t"]
-            rows[AuditRow] += [{"actor": viewer, "action": "viewed", "image_id": n} for viewer in viewers]
+            rows[AuditRow] += [{"actor": viewer, "action": "viewed", "study_id": n, "at": at} for viewer in viewers]
         with site.node.ledger.writing(durable=False) as session:
             for table, values in rows.items():
                 session.connection().execute(insert(table), values)
@@ -97,15 +101,20 @@ def main(folder: Path, studies: int = 100_000, ledger: str = "") -> None:
         "/?q=nobody",
         "/?q=müller",
         "/?q=ba+ko+nobody",
-        *(f"/?show={show}" for show in ("refused", "waiting", "undelivered", "unread", "corrected")),
+        *(f"/?show={show}" for show in ("refused", "waiting", "undelivered", "unread", "corrected", "unsigned")),
+        f"/studies/{studies // 2}/next",
         "/?scanner=Vendor+Model+/+ROOM3&until=2000-01-01",
         "/?until=2000-01-01",
         f"/studies/{studies // 2}",
         f"/studies/{studies // 2}/picture.png",
+        f"/children/{studies // 2}",
         "/blind",
         "/scanners",
         "/audit",
         "/audit?study=77&user=s",
+        "/audit?patient_id=00000077",
+        "/audit?action=withdrew",
+        f"/audit?until={datetime.fromtimestamp(time.time() - studies * 300, UTC).date()}",
         "/health",
         "/metrics",
     ]
@@ -124,9 +133,15 @@ def main(folder: Path, studies: int = 100_000, ledger: str = "") -> None:
                     began = time.perf_counter()
                     status = client.get(path).status_code
                     times.append(1000 * (time.perf_counter() - began))
-                    assert status == (503 if path == "/health" else 200), (path, node.log)  # no worker runs
+                    assert status == (503 if path == "/health" else 303 if "/next" in path else 200), (
+                        path,
+                        node.log,
+                    )  # no worker runs
                 cpu = 1000 * (cpu_seconds(servers) - spent) / len(times)
                 print(f"{path:50} {times[0]:5.0f} {statistics.median(times[1:]):6.0f} {max(times[1:]):7.0f} {cpu:8.0f}")
+            spent = cpu_seconds(servers)
+            client.get("/studies.xlsx?scanner=Vendor+Model+/+ROOM3", timeout=600).raise_for_status()
+            print(f"A workbook of {studies // _SCANNERS} studies: {cpu_seconds(servers) - spent:.1f} CPU seconds")
 
 
 if __name__ == "__main__":

@@ -11,8 +11,10 @@ document.addEventListener("click", async ({ target }) => {
 const reading = document.getElementById("reading");
 function nameTheAge() {
   const [years, months] = [reading.elements.years.value, reading.elements.months.value];
-  for (const label of reading.querySelectorAll("[data-age]")) {
-    label.textContent = years || months ? `${years || 0} y ${months || 0} m` : label.dataset.age;
+  for (const button of reading.querySelectorAll("[data-with-age]")) {
+    button.dataset.idle ??= button.textContent;
+    const { withAge, idle } = button.dataset;
+    button.textContent = years || months ? withAge.replace("AGE", `${years || 0} y ${months || 0} m`) : idle;
   }
 }
 if (reading) {
