@@ -32,7 +32,9 @@ class Comparison(BaseModel):
     mature: bool = Field(description='The model reads "at or above".')
     at_or_below: bool
     difference_months: float = Field(description="The model's age less yours. 0 if yours is within its bound.")
-    counted: bool = Field(True, description="False if you had opened one of this child's studies: it is not kept.")
+    counted: bool = Field(
+        default=True, description="False if you had opened one of this child's studies: it is not kept."
+    )
 
 
 class PastReading(Comparison):
@@ -42,10 +44,10 @@ class PastReading(Comparison):
 
 class Agreement(BaseModel):
     count: int = Field(description=f"Your readings that count, up to the latest {_LATEST_READINGS}.")
-    bias_months: float | None = Field(None, description="The model's age less yours, on average.")
+    bias_months: float | None = Field(default=None, description="The model's age less yours, on average.")
     mae_months: float | None = None
     within_12_months: int = 0
-    readings: list[PastReading] = Field([], description=f"The latest {_LISTED_READINGS}.")
+    readings: list[PastReading] = Field(default=[], description=f"The latest {_LISTED_READINGS}.")
 
 
 def in_hand(actor: Actor) -> Hand | None:

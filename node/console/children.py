@@ -19,17 +19,17 @@ from boneage.node.runtime.actor import Actor
 
 class Visit(BaseModel):
     taken_on: date | None
-    study: Summary | None = Field(None, description="Null for an age that a reader entered from an old report.")
+    study: Summary | None = Field(default=None, description="Null for an age that a reader entered from an old report.")
     entered_by: str | None = None
     age_months: float | None = None
     bone_age_months: float | None = None
     interval_months: tuple[float, float] | None = None
-    bound: bool = Field(False, description='The bone age reads "at or above", or "at or below".')
+    bound: bool = Field(default=False, description='The bone age reads "at or above", or "at or below".')
     scale: Scale | None = None
     sd_score: float | None = None
-    change_months: float | None = Field(None, description="Of bone age, since the last visit that has one.")
-    span_months: float | None = Field(None, description="The time since that visit.")
-    within_error: bool = Field(False, description="The change is within the error of two measurements.")
+    change_months: float | None = Field(default=None, description="Of bone age, since the last visit that has one.")
+    span_months: float | None = Field(default=None, description="The time since that visit.")
+    within_error: bool = Field(default=False, description="The change is within the error of two measurements.")
     height_cm: float | None = None
     height_sd_score: float | None = None
     adult_height_cm: float | None = None

@@ -111,7 +111,8 @@ def asked_of(session: Session, reader: str) -> int:
 
 
 def _conditions(session: Session, search: Search) -> list[ColumnElement[bool]]:
-    conditions, wanted = [], StudyRow.status != StudyStatus.IGNORED
+    conditions: list[ColumnElement[bool]] = []
+    wanted = StudyRow.status != StudyStatus.IGNORED
     if text := search.q.strip():
         of_image = session.scalars(select(ImageRow.study_id).where(ImageRow.sop_instance_uid == text).limit(100)).all()
         named = or_(StudyRow.id.in_(of_image), StudyRow.accession_number == text, StudyRow.study_uid == text)

@@ -46,7 +46,8 @@ def user_page(request: Request, actor: Person, name: str) -> Response:
 @router.post("/users/{name}")
 def change_user(request: Request, actor: Person, name: str, fields: Fields) -> Response:
     must_administer(actor)
-    change = dict(forms.parse(users.UserChange, fields)) | {"full_name": fields.get("full_name")}
+    change = dict(forms.parse(users.UserChange, fields))
+    change["full_name"] = fields.get("full_name")  # an empty box removes it
     if change["role"] is Role.ADMINISTRATOR:
         forms.confirm(
             fields, f"Make {name} an administrator? They could then change any user, and read the audit trail."
