@@ -23,7 +23,7 @@ _NOT_KEPT = "The image is no longer kept, or cannot be decoded. See the original
 
 def report_picture(actor: Actor, number: int) -> bytes:
     result, radiograph = _report(actor, number, "viewed picture")
-    drawn = picture.draw(result, radiograph, viewer.references(actor.node, result.sex))
+    drawn = picture.draw(result, radiograph, viewer.references_for(actor.node, result))
     drawn.save(encoded := BytesIO(), "PNG", compress_level=1)
     return encoded.getvalue()
 
@@ -32,7 +32,7 @@ def report_pdf(actor: Actor, number: int) -> bytes:
     from boneage.node.reports import pdf
 
     result, radiograph = _report(actor, number, "downloaded PDF")
-    return pdf.write(result, radiograph, viewer.references(actor.node, result.sex))
+    return pdf.write(result, radiograph, viewer.references_for(actor.node, result))
 
 
 def radiograph(actor: Actor, number: int, image_id: int | None = None) -> bytes:

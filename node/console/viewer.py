@@ -1,5 +1,6 @@
 """What the viewer shows: a hand, and beside it the reference hands or the child's previous study."""
 
+import logging
 from dataclasses import dataclass
 from functools import lru_cache
 from io import BytesIO
@@ -8,19 +9,22 @@ from pathlib import Path
 from PIL import Image
 
 from boneage.inference.assessment import Scale
-from boneage.inference.bundle import Bundle
+from boneage.inference.bundle import Bundle, BundleError
 from boneage.inference.references import ReferenceHand, reference_hands
 from boneage.inference.refusal import Reason
 from boneage.node.clinic.result import Result
 from boneage.node.console import studies
 from boneage.node.console.errors import NotFoundError
 from boneage.node.console.studies import Study
+from boneage.node.errors import NodeError
 from boneage.node.ledger import models
 from boneage.node.ledger import studies as stored
 from boneage.node.ledger.tables import StudyStatus
 from boneage.node.models import store
 from boneage.node.reports import wording
 from boneage.node.runtime.node import Node
+
+log = logging.getLogger(__name__)
 
 FIXED_AGE_MONTHS = 120
 """Where the references open in blind reading, and for a hand with no age."""
@@ -58,25 +62,33 @@ def of_blind_hand(node: Node, ticket: str, result: Result) -> View:
     return _view(node, Picture(f"/blind/{ticket}/hand.png", _axis(result), "The hand to read"), result, None, None)
 
 
-def references(node: Node, sex: str | None) -> tuple[ReferenceHand, ...]:
+def _references(node: Node, sex: str | None) -> tuple[ReferenceHand, ...]:
     """The live model's, or the shipped ones where it has none: they rest on readers' ages, and on no model."""
     if sex not in ("F", "M"):
         return ()
     with node.ledger.reading() as session:
         live = models.in_service(session).live
     folder = node.settings.models_dir / live if live else None
-    return reference_hands(_bundle(folder), sex) or reference_hands(_bundle(None), sex)
+    try:
+        return reference_hands(_bundle(folder), sex) or reference_hands(_bundle(None), sex)
+    except (BundleError, NodeError) as error:  # a study can be read without them
+        log.error("No reference hands can be shown: %s", error)
+        return ()
+
+
+def references_for(node: Node, result: Result | None) -> tuple[ReferenceHand, ...]:
+    """None for an age by another method than the atlas's."""
+    return _references(node, result.sex) if result and result.scale in (None, Scale.GREULICH_PYLE) else ()
 
 
 def reference_jpeg(node: Node, sex: str, months: int) -> bytes:
-    if (hand := next((hand for hand in references(node, sex) if hand.months == months), None)) is None:
+    if (hand := next((hand for hand in _references(node, sex) if hand.months == months), None)) is None:
         raise NotFoundError("There is no such reference hand.")
     return hand.jpeg
 
 
 def _view(node: Node, hand: Picture, result: Result | None, months: float | None, previous: Picture | None) -> View:
-    by_the_atlas = result is not None and result.scale in (None, Scale.GREULICH_PYLE)
-    hands = references(node, result.sex) if result and by_the_atlas else ()
+    hands = references_for(node, result)
     wanted = FIXED_AGE_MONTHS if months is None else months
     opens_at = min((each.months for each in hands), key=lambda age: abs(age - wanted), default=None)
     return View(hand, [_reference(each) for each in hands], opens_at, previous)

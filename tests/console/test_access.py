@@ -1,6 +1,7 @@
 import base64
 import re
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 from urllib.parse import urlsplit
 
 import pytest
@@ -195,6 +196,15 @@ def test_what_is_submitted_after_a_session_ends_waits_for_that_user_alone(site, 
     assert page.url.path == study
     assert ("not saved" in said(page), 'value="11"' in page.text) == (restored, restored)
     assert said(browser.get(study)) == ""
+
+
+def test_what_was_typed_outlasts_a_ledger_that_is_down(site, monkeypatch):
+    study, browser = f"/studies/{site.study()}", site.browser()
+    with monkeypatch.context() as outage:
+        outage.setattr(site.node.ledger, "reading", Mock(side_effect=OSError))
+        assert browser.submit(f"{study}/correct", study, result_id=1, years="11").status_code == 503
+    page = browser.get(study)
+    assert ("does not answer" in said(page), 'value="11"' in page.text) == (True, True)
 
 
 def test_another_site_cannot_fill_in_a_form_by_way_of_the_login(site):

@@ -292,6 +292,11 @@ def test_a_download_follows_the_filters_and_a_page_follows_its_deliveries(site, 
     expect(page.get_by_role("heading", level=1)).to_have_text("1 study")
     assert len(download.value.path().read_text().splitlines()) == 2
 
+    page.get_by_role("link", name="Audit trail").click()
+    page.get_by_label("Action").fill("exported")
+    go(page, "Enter")
+    expect(page.locator("tbody tr")).to_have_count(1)
+
     site.execute(update(DeliveryRow).values(last_error="Connection refused."))
     page.get_by_role("link", name="Scanners").click()
     page.get_by_role("button", name="Retry now").click()

@@ -34,7 +34,9 @@ def render(request: Request, template: str, status: int = HTTPStatus.OK, **value
         query = urlencode({name: value for name, value in {**request.query_params, **changes}.items() if value})
         return f"?{query}" if query else ""
 
-    actor, waiting = getattr(request.state, "actor", None), flash.waiting_at(request, request.url.path)
+    actor = getattr(request.state, "actor", None)
+    # What was typed outlasts an error page, as when the ledger is down.
+    waiting = flash.waiting_at(request, request.url.path) if status == HTTPStatus.OK else None
     shown = waiting if waiting and waiting.user in ("", actor and actor.name) else flash.Flash()
     common: dict[str, Any] = {
         "actor": actor,

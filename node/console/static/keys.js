@@ -20,8 +20,10 @@ document.addEventListener("keydown", (event) => {
   if (event.altKey || event.isComposing) return;
 
   if (event.repeat && event.key === "Enter") event.preventDefault(); // held down, it would sign study after study
-  else if (key === "Escape" && typing && target.type !== "search") target.blur();
-  else if (target === years && (key === " " || key === "y")) {
+  else if (key === "Escape" && typing) {
+    event.preventDefault();
+    target.blur();
+  } else if (target === years && (key === " " || key === "y")) {
     event.preventDefault();
     months.focus();
     months.select();
