@@ -95,10 +95,8 @@ def test_a_study_is_one_row_whatever_else_arrives_in_it(site):
 def test_a_workbook_keeps_ids_as_text(site):
     site.study(PatientID="00400100", AccessionNumber="2027010212345678")
     site.study()
-    workbook = CalamineWorkbook.from_filelike(
-        BytesIO(site.browser().get("/studies.xlsx?q=00400100&show=").content), load_merged_cells=False
-    )
-    headings, cells = workbook.get_sheet_by_index(0).to_python()
+    workbook = CalamineWorkbook.from_filelike(BytesIO(site.browser().get("/studies.xlsx?q=00400100&show=").content))
+    headings, cells = workbook.get_sheet_by_index(0, load_merged_cells=False).to_python()
     row = dict(zip(headings, cells, strict=True))
     assert (row["patient_id"], row["accession_number"], row["age_months"]) == ("00400100", "2027010212345678", 120)
 

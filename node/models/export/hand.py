@@ -1,5 +1,6 @@
 """Cuts the hand out of a radiograph. Films carry burned-in names, so nothing beside the hand stays legible."""
 
+from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -33,19 +34,24 @@ def cut_out(radiograph: Radiograph, regions: Regions) -> Pixels:
     right, bottom = (edges[:, 2:].max(axis=0) + margin + 1).astype(int)
     crop = radiograph.pixels[top:bottom, left:right]
 
-    zoom = _WORKING_REACH_PX / frame.reach_px
-    small = cv2.resize(crop.astype(np.float32), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
-    frame = HandFrame((frame.x - left) * zoom, (frame.y - top) * zoom, _WORKING_REACH_PX, frame.turn_degrees)
-    unlettered = cv2.morphologyEx(small, cv2.MORPH_OPEN, _disc(_THICKEST_STROKE))
-    # Fine print would fade in shrinking.
-    whitest = cv2.dilate(crop, np.ones((int(1 / zoom) + 1,) * 2, np.uint8)).astype(np.float32)
-    hand = _silhouette(cv2.resize(whitest, small.shape[::-1], interpolation=cv2.INTER_NEAREST), unlettered, frame)
-
+    hand, unlettered = outline(crop, replace(frame, x=frame.x - left, y=frame.y - top))
     size = crop.shape[::-1]
     share = cv2.resize(cv2.blur(hand.astype(np.float32), (3, 3)), size)
     ground = cv2.resize(_background(unlettered, hand), size)
     pixels: NDArray[Any] = np.rint(share * crop + (1 - share) * ground).astype(crop.dtype)
     return pixels
+
+
+def outline(pixels: Pixels, frame: HandFrame) -> tuple[NDArray[np.bool_], NDArray[Any]]:
+    """Where the hand is, and the picture without its lettering. Both are shrunk. Bone must be bright."""
+    zoom = _WORKING_REACH_PX / frame.reach_px
+    small = cv2.resize(pixels.astype(np.float32), None, fx=zoom, fy=zoom, interpolation=cv2.INTER_AREA)
+    frame = HandFrame(frame.x * zoom, frame.y * zoom, _WORKING_REACH_PX, frame.turn_degrees)
+    unlettered = cv2.morphologyEx(small, cv2.MORPH_OPEN, _disc(_THICKEST_STROKE))
+    # Fine print would fade in shrinking.
+    whitest = cv2.dilate(pixels, np.ones((int(1 / zoom) + 1,) * 2, np.uint8))
+    whitest = cv2.resize(whitest, small.shape[::-1], interpolation=cv2.INTER_NEAREST).astype(np.float32)
+    return _silhouette(whitest, unlettered, frame), unlettered
 
 
 def _silhouette(grey: NDArray[Any], unlettered: NDArray[Any], frame: HandFrame) -> NDArray[np.bool_]:
