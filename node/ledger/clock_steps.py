@@ -81,4 +81,8 @@ def _move_back(session: Session, time: float, seconds: float) -> None:
                 ahead = column > time + _USUAL_WAIT_SECONDS * due, _UNFINISHED.get(table.name, true())
                 session.execute(update(table).where(*ahead).values({column: column - seconds}))
     session.execute(delete(ProcessRow).where(ProcessRow.seen_at > time + TOLERANCE_SECONDS))
-    session.execute(delete(ClockStepRow).where(ClockStepRow.at > time))
+    # A step forward that is only partly undone must still not count as running time.
+    for step in session.scalars(select(ClockStepRow).where(ClockStepRow.at > time)).all():
+        step.at, step.seconds = time, step.seconds - (step.at - time)
+        if step.seconds <= 0:
+            session.delete(step)

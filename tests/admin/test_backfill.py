@@ -228,8 +228,8 @@ def test_workbook_keeps_ids_as_text_and_a_makers_private_class_is_retrieved(node
     image = past("20200601", PatientID="00400100", SOPClassUID=FUJI_CR)
     done = node.command("backfill", *options(tmp_path / "past.xlsx", "2020-06-01"), "--move-port", MOVE_PORT)
     assert done.returncode == 0, done.stderr
-    workbook = CalamineWorkbook.from_path(tmp_path / "past.xlsx", load_merged_cells=False)
-    row = dict(zip(*workbook.get_sheet_by_index(0).to_python(), strict=True))
+    sheet = CalamineWorkbook.from_path(tmp_path / "past.xlsx").get_sheet_by_index(0, load_merged_cells=False)
+    row = dict(zip(*sheet.to_python(), strict=True))
     assert (row["patient_id"], row["bone_age_months"]) == ("00400100", expected_age(image))
 
 

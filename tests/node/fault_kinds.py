@@ -55,11 +55,12 @@ class Faults:
         self._send_the_rest()
         time.sleep(self._rng.uniform(0.2, 1) * (0.7 if self._quick else 3))
 
-    def _last_until_noticed(self):
+    def _last_until_noticed(self, keep_up=lambda: None):
         """In a full run, the first of each kind lasts well past the time that /health is allowed."""
         began, first = time.monotonic(), self._kind not in self.seconds_to_503
         self._last()
-        seconds = self.node.wait(lambda: self._watch.answered(503, since=began), f"503 for {self._kind}") - began
+        noticed = self.node.wait(lambda: keep_up() or self._watch.answered(503, since=began), f"503 for {self._kind}")
+        seconds = noticed - began
         self.seconds_to_503[self._kind] = round(max(seconds, self.seconds_to_503.get(self._kind, 0)), 1)
         if first and not self._quick:
             time.sleep(max(began + 45 - time.monotonic(), 0))
@@ -134,13 +135,18 @@ class Faults:
     def disk_full(self):
         if self._fill_disk:
             with tempfile.TemporaryFile(dir=self.node.folder, buffering=0) as ballast:
-                size = 0
-                for step in (1 << 28, 1 << 20, 1 << 12):
-                    with suppress(OSError):
-                        while True:
-                            os.posix_fallocate(ballast.fileno(), size, step)
-                            size += step
-                self._last_until_noticed()
+
+                def fill():
+                    """Again and again, since the node makes room."""
+                    size = os.fstat(ballast.fileno()).st_size
+                    for step in (1 << 28, 1 << 20, 1 << 12):
+                        with suppress(OSError):
+                            while True:
+                                os.posix_fallocate(ballast.fileno(), size, step)
+                                size += step
+
+                fill()
+                self._last_until_noticed(keep_up=fill)
             return
         # With no small disk to fill, every write to a file fails instead.
         processes = self.node.children()

@@ -1,6 +1,8 @@
 import os
+import random
 import time
 
+import pytest
 from pydicom.uid import CTImageStorage
 from sqlalchemy import insert, update
 
@@ -84,11 +86,23 @@ def test_clock_that_steps_forward_a_year_removes_nothing_early(bench):
     grow_older(bench, 0.1)
     step_clock(bench.node, 365 * DAY)
     retention.sweep(bench.node)
+    step_clock(bench.node, -0.1 * DAY)  # which must not make the year count after all
+    retention.sweep(bench.node)
     assert files(bench) == 3
-    for days, left in ((1, 2), (28, 2), (1, 0)):
+    for days, left in ((1, 2), (28, 2), (1.1, 0)):
         bench.execute(update(ClockStepRow).values(at=ClockStepRow.at - days * DAY))
         grow_older(bench, days)
         assert files(bench) == left
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_run_of_clock_steps_removes_an_image_early(seed, make_bench, pacs):
+    bench, rng = make_bench(pacs), random.Random(seed)
+    for sent in range(1, 9):
+        bench.run(radiograph(BodyPartExamined="CHEST", StudyDescription="Chest"))
+        step_clock(bench.node, rng.choice([-1, 1]) * rng.choice([0.1, 1, 40, 365]) * DAY)
+        retention.sweep(bench.node)
+        assert files(bench) == sent
 
 
 def test_misrouted_ct_gives_way_to_hands_oldest_first(bench, pacs, monkeypatch):
