@@ -41,7 +41,7 @@ _ROWS = {
 
 def grow(node, images):
     """To this many delivered images, of which the last ten are put back in the queue."""
-    with node.ledger.writing() as session:
+    with node.ledger.writing(patient=True) as session:
         first = (session.scalar(select(func.max(ImageRow.id))) or 0) + 1
         for table, row in _ROWS.items():
             columns, values = zip(*(each.split("=") for each in row.split(";")), strict=True)
