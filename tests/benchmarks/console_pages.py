@@ -71,7 +71,7 @@ def fill(site, studies):
             for table, values in rows.items():
                 session.connection().execute(insert(table), values)
     figures = {"hands": 100, "distance": 0.4, "drift": 0.3, "refusal_rate": 0.1, "readings": 100, "mae_months": 9}
-    with site.node.ledger.writing() as session:
+    with site.node.ledger.writing(patient=True) as session:
         for scanner in (f"Vendor Model / ROOM{n}" for n in range(_SCANNERS)):
             found = Findings(scanner=scanner, bias_months=7, flags=dict.fromkeys(Flag, "Look into it."), **figures)
             session.add(DriftRow(scanner=scanner, findings=found.model_dump(mode="json")))
