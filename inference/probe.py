@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from safetensors.numpy import save
 
-from boneage.inference.bundle import Bundle
+from boneage.inference.bundle import CASCADE_GRAPH, Bundle
 from boneage.inference.engines import CompiledEngine, EngineError, EngineKind, Tensor, open_engine
 
 log = logging.getLogger(__name__)
@@ -91,7 +91,8 @@ class ProvenEngine:
         # A bundle with a probe of one row was put into service in FP32, and an upgrade must shift none of its results.
         full = any(len(tensor) > 1 for tensor in stored.values())
         self._subject = f"{graph} of {bundle.model_id}"
-        self._engine = opened(kind, allow_bf16=full)
+        # In the regional network, or the detector that places its crops, bfloat16 moves some ages by over a month.
+        self._engine = opened(kind, allow_bf16=full and graph == CASCADE_GRAPH)
         self._hand = {name: stored.pop(name) for name in self._engine.item_shapes}
         self._expected = stored
         if not full:

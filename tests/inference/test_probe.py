@@ -164,11 +164,11 @@ def test_the_probe_fills_the_largest_batch():
 
 
 @pytest.mark.parametrize("graph", SHIPPED_GRAPHS)
-def test_the_cpus_best_precision_passes_a_full_probe_and_a_format_1_bundle_stays_in_fp32(graph, tmp_path):
+def test_only_a_cascade_with_a_full_probe_runs_in_bf16_where_the_cpu_has_it(graph, tmp_path):
     shutil.copy(SHIPPED.folder / graph, tmp_path)
     engine, bundle = sound(graph), Bundle(tmp_path, SHIPPED.manifest)
     write_probe(tmp_path / probe_name(graph), engine.hand, engine.run)
-    best = open_engine(tmp_path / graph, "openvino", allow_bf16=True).description
+    best = open_engine(tmp_path / graph, "openvino", allow_bf16=graph == CASCADE_GRAPH).description
     assert ProvenEngine(bundle, graph, "openvino").description == best
     assert "FP32" in ProvenEngine(bundle, graph, "openvino-fp32").description
     save_file(engine.hand | engine.run(engine.hand), tmp_path / probe_name(graph))
