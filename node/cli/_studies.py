@@ -17,7 +17,7 @@ def one_patients_studies(session: Session, key: str) -> list[StudyRow]:
     found = find_studies(session, key)
     if not found:
         raise NodeError("No image has that accession number, patient ID or UID.")
-    if len(found) > 1 and not all(one.patient.has_same_id(other.patient) for one in found for other in found):
+    if len(found) > 1 and not all(one.patient.has_same_record(other.patient) for one in found for other in found):
         raise _ambiguous("several patients", found)
     return found
 

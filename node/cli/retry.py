@@ -20,7 +20,7 @@ def retry(
 ) -> None:
     """Try failed deliveries now. Given a study, also look again at its ignored images, under today's triage."""
     from boneage.node.cli._studies import describe, one_patients_studies
-    from boneage.node.ledger import deliveries, jobs
+    from boneage.node.ledger import deliveries, jobs, studies
     from boneage.node.ledger.search import find_images
     from boneage.node.ledger.tables import JobState
 
@@ -31,6 +31,7 @@ def retry(
     actor = administer(config)
     node = actor.node
     with node.ledger.writing() as session:
+        studies.lock_studies(session)  # before any delivery's row, in the order that workers take them
         known = {*node.destination_addresses, *deliveries.destinations_owed(session)}
         if to is not None and to not in known:
             raise NodeError(f"No destination is called {to}. There is: {', '.join(sorted(known))}.")

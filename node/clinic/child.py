@@ -25,10 +25,14 @@ class Patient(NamedTuple):
         """A PACS may add its issuer to an image that had none. Within one study, this makes the same patient."""
         return self.id == other.id and len({self.issuer, other.issuer} - {""}) <= 1
 
+    def has_same_record(self, other: "Patient") -> bool:
+        """Across studies, two empty IDs are no sign of one patient."""
+        return bool(self.id) and self.has_same_id(other)
+
     def is_same_child(self, other: "Patient") -> bool:
         """Across studies an ID is too little, since IDs are mistyped and reused."""
-        known = self.id and self.birth_date and self.sex
-        return bool(known) and self.has_same_id(other) and (self.birth_date, self.sex) == (other.birth_date, other.sex)
+        facts = self.birth_date, self.sex
+        return all(facts) and facts == (other.birth_date, other.sex) and self.has_same_record(other)
 
     def same_child_among(self, studies: Iterable[_Study]) -> list[_Study]:
         """With no issuer of its own, and two to choose from, a study joins neither."""

@@ -40,7 +40,7 @@ def routes(
     sent: Mapping[str, Sequence[Sent]],
     same_figures_as: str | None = None,
     to_archives: bool = True,
-    backfill: bool = False,
+    past_order: bool = False,
 ) -> Iterator[Route]:
     """`sent` is by destination, oldest first. `same_figures_as` is the UID of the report that this one only signs."""
     for destination in destinations:
@@ -57,7 +57,7 @@ def routes(
         for form in destination.forms if wanted else ():
             if not form.is_dicom:
                 # A record that is final, as a past study's order is, cannot go back to preliminary.
-                if not ((final or backfill) and status is ResultStatus.PRELIMINARY):
+                if not ((final or past_order) and status is ResultStatus.PRELIMINARY):
                     yield Route(destination.name, form, status)
             elif to_archives and not (form is Form.PICTURE and same_figures_as in shown):
                 yield Route(destination.name, form, None)
@@ -77,4 +77,7 @@ def predecessors(destinations: Sequence[Destination], sent: Mapping[str, Sequenc
         forms = [form for form in destination.forms if form in _STRUCTURED] or destination.forms
         objects = [each for each in sent.get(destination.name, ()) if each.form.is_dicom and each.form in forms]
         found |= {report.uid: report for report in _held(objects)}
+    if not found:  # as after a destination is renamed
+        structured = [each for objects in sent.values() for each in objects if each.form in _STRUCTURED]
+        found = {report.uid: report for report in _held(structured)}
     return sorted(found.values(), key=lambda report: report.issued_at)

@@ -56,17 +56,23 @@ class Draft:
 @dataclass(frozen=True)
 class Decision:
     draft: Draft | None = None
-    """None where no report should stand, or while `waiting`."""
+    """None where no report should stand, or where it must wait for `to_assess`."""
     sex: Sex | None = None
     to_assess: tuple[int, ...] = ()
     """Images that the model has yet to read for that sex."""
-    waiting: bool = False
     gone: Mapping[int, str] = field(default_factory=dict)
     """Images that no report may rest on any more, each with the sentence that says why."""
     duplicates: Mapping[int, int] = field(default_factory=dict)
     """Copies that add nothing, each with the copy that it repeats."""
     outdated: frozenset[int] = frozenset()
     """Duplicates whose sender has not heard of a correction."""
+    header: SourceHeader | None = None
+    """With the patient's details as they hold now."""
+
+    def is_news(self, copy: SourceHeader, report: SourceHeader) -> bool:
+        """Whether a copy states a detail that holds, and that the report lacks. It is then no duplicate."""
+        facts = zip(stated(copy), stated(self.header or report), stated(report), strict=True)
+        return any(said and said == holds != reported for said, holds, reported in facts)
 
 
 def decide(study: Study) -> Decision:
@@ -98,6 +104,7 @@ def decide(study: Study) -> Decision:
         gone=gone,
         duplicates={copy.id: best.id for copy, best in repeats},
         outdated=frozenset(copy.id for copy, _ in repeats if _contradicts(copy.header, said.header(copy))),
+        header=said.header(hands[0]) if hands else None,
     )
     if not chosen:
         return decision
@@ -110,7 +117,7 @@ def decide(study: Study) -> Decision:
     facts = said.facts_after(amendments)
     read = facts.reading is not None
     if decision.to_assess and not read:
-        return replace(decision, waiting=True)
+        return decision
     assert image.finding is not None
     return replace(
         decision,
@@ -130,8 +137,9 @@ def _standing_exposure(chosen: Mapping[Exposure, Image], sex: Sex | None) -> Exp
     timed = all(image.header.exposed_at for image in chosen.values())
 
     def rank(exposure: Exposure) -> tuple[object, ...]:
-        header = chosen[exposure].header
-        readable = _months(chosen[exposure], sex) is not None
+        image = chosen[exposure]
+        header = image.header
+        readable = isinstance(image.finding, Assessment) if _fits(image, sex) else image.kept
         return (
             readable,
             not header.capture,

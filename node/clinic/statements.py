@@ -82,8 +82,9 @@ def _overrule(merged: Statements, corrections: dict[str, Any]) -> None:
     sex, supplied = corrections.get("sex"), any(each.sex for each in merged.amendments)
     if sex in ("F", "M") or (sex is not None and not supplied):
         overruled.append("sex")
-        if merged.facts.sex not in (None, sex):
-            overruled.append("bone_age_months")  # it was read in the other sex's atlas
+        # It was read in the other sex's atlas, or it fell with the very entry that is now dropped.
+        if merged.facts.sex not in (None, sex) or merged.facts.reading is None:
+            overruled.append("bone_age_months")
     merged.entries = [kept for entry in merged.entries if (kept := without(entry, *overruled))]
 
 

@@ -13,7 +13,8 @@ from boneage.inference.assessment import Assessment
 from boneage.inference.refusal import Outcome, Refusal
 from boneage.node.clinic.child import Patient
 from boneage.node.clinic.fingerprint import DIGEST_BYTES, same_pixels
-from boneage.node.clinic.standing import decide
+from boneage.node.clinic.header import SourceHeader
+from boneage.node.clinic.standing import Decision, decide
 from boneage.node.clinic.study import Filing, Removal, home
 from boneage.node.ledger import deliveries, disputes, jobs, notices, removals, reports, shadows, studies
 from boneage.node.ledger.clock import now
@@ -23,6 +24,7 @@ from boneage.node.ledger.tables import ImageRow, ObjectRow, RejectionRow, StudyR
 
 _MOST_COPIES = 50
 """Some scanners give every image one UID."""
+_LASTING = (Removal.REJECTED, Removal.DISOWNED)
 _UIDS_AT_ONCE = 500
 _STUDY_COLUMNS = [
     "study_uid",
@@ -105,14 +107,15 @@ def conclude(
         if study.status is StudyStatus.WAITING and not studies.report(session, study.id):
             study.status = StudyStatus.IGNORED
         return
-    if rejected:
-        image.removal = Removal.REJECTED
+    # An archive that routes the study back undoes no rejection, and no administrator's word.
+    earlier = (copy.removal for copy in copies if copy.study_id == study.id and copy.removal in _LASTING)
+    image.removal = image.removal or (Removal.REJECTED if rejected else next(earlier, None))
     _follow_move(session, policy, image, copies)
     if image.pixel_digest and not image.removal:
         disputes.open_for(session, policy, study, image)
 
     decision = decide(studies.load(session, study.id))
-    if first and (original_id := decision.duplicates.get(image.id)):
+    if first and (original_id := decision.duplicates.get(image.id)) and not _corrects(session, image, decision):
         jobs.set_duplicate(image, original_id)
         if image.id in decision.outdated:
             _note_outdated(session, image, original_id)
@@ -171,6 +174,13 @@ def _remember(session: Session, study_id: int, uids: Sequence[str]) -> None:
     session.add_all(RejectionRow(study_id=study_id, sop_instance_uid=uid) for uid in uids if uid not in known)
 
 
+def _corrects(session: Session, image: ImageRow, decision: Decision) -> bool:
+    row = studies.report(session, image.study_id)
+    return row is not None and decision.is_news(
+        SourceHeader.model_validate(image.header), studies.result_of(row).header
+    )
+
+
 def _copies(session: Session, image: ImageRow) -> list[ImageRow]:
     """Each arrival of this very instance in any study, oldest first and this one among them."""
     rows = reversed(session.scalars(_COPIES, {"uid": image.sop_instance_uid}).all())
@@ -178,21 +188,21 @@ def _copies(session: Session, image: ImageRow) -> list[ImageRow]:
     def same(other: ImageRow) -> bool:
         if image.fingerprint and other.fingerprint:
             return same_pixels(image.fingerprint, other.fingerprint)
-        return other.study_uid == image.study_uid or _series(other) == _series(image)
+        return other.study_uid == image.study_uid or _exposure(other) == _exposure(image)
 
     return [row for row in rows if row is image or same(row)]
 
 
 def _follow_move(session: Session, policy: ReportPolicy, image: ImageRow, copies: Sequence[ImageRow]) -> None:
     # A backfill that sends nothing has no say on what was sent.
-    copies = [copy for copy in copies if copy.send_reports] or copies
-    if len({copy.study_id for copy in copies}) < 2:
+    heard = [copy for copy in copies if copy.send_reports] or copies
+    if image not in heard or len({copy.study_id for copy in copies}) < 2:
         return
-    belongs = session.get_one(StudyRow, home(Filing(copy.calling_ae, copy.study_id) for copy in copies))
+    belongs = session.get_one(StudyRow, home(Filing(copy.calling_ae, copy.study_id) for copy in heard))
     strays = {}
     for copy in copies:
         if copy.study_id != belongs.id and not copy.removal:
-            same = session.get_one(StudyRow, copy.study_id).patient.has_same_id(belongs.patient)
+            same = session.get_one(StudyRow, copy.study_id).patient.has_same_record(belongs.patient)
             strays[copy] = Removal.MOVED if same else Removal.MISFILED
     if image in strays:
         _note_outdated(session, image, next(copy.id for copy in reversed(copies) if copy.study_id == belongs.id))
@@ -205,5 +215,6 @@ def _note_outdated(session: Session, image: ImageRow, corrected_id: int) -> None
     notices.add(session, corrected_id, f"{message} The corrected report stands. Check that it is the right one.")
 
 
-def _series(image: ImageRow) -> object:
-    return (image.header or {}).get("series_uid")
+def _exposure(image: ImageRow) -> object:
+    """What tells one from another where the pixels were not decoded."""
+    return [(image.header or {}).get(name) or None for name in ("series_uid", "exposed_at", "rows", "columns")]

@@ -46,7 +46,7 @@ _IS_DUE = IS_PENDING & (DeliveryRow.due_at <= now())
 _IS_QUIET = exists().where(
     StudyRow.id == ResultRow.study_id,
     StudyRow.last_received_at + DeliveryRow.quiet_seconds <= now(),
-    ~exists().where(ImageRow.study_id == StudyRow.id, IS_OPEN, ImageRow.outcome.is_(None)),
+    ~exists().where(ImageRow.study_uid == StudyRow.study_uid, IS_OPEN, ImageRow.outcome.is_(None)),
 )
 _older, _older_object, _older_result = aliased(DeliveryRow), aliased(ObjectRow), aliased(ResultRow)
 _OLDER_IN_FLIGHT = exists().where(
@@ -119,16 +119,24 @@ def sent(session: Session, study_id: int) -> dict[str, list[Sent]]:
     return found
 
 
-def cancel_for(session: Session, study_id: int, withdrawn: bool, reached: Collection[str]) -> None:
-    """Stop a study's unsent objects for a new report, which goes to the `reached` destinations."""
+def cancel_for(session: Session, study_id: int, withdrawn: bool, passed_over: Collection[str]) -> None:
+    """Stop a study's unsent objects for a new report. `passed_over` hold an earlier report, and do not get this one."""
     for row in session.scalars(_OF_STUDY.where(IS_PENDING), {"study_id": study_id}).all():
-        if not withdrawn and row.destination not in reached and studies.result_of(row.object.result).withdrawn:
-            continue  # it is all that this destination will hear until the new report is signed
+        if not withdrawn and row.destination in passed_over:
+            unsent = studies.result_of(row.object.result)
+            if unsent.withdrawn or unsent.signature:
+                continue  # it corrects what they hold, and they hear nothing else until the new report is signed
         if row.sent_at:  # it was only to be sent once more
             row.state, row.last_error = DeliveryState.SENT, None
             continue
         how = "after a try that got no answer, so it may have arrived" if row.unanswered else "before it was sent"
         row.state, row.last_error = DeliveryState.CANCELLED, f"{'Withdrawn' if withdrawn else 'Replaced'} {how}."
+
+
+def any_message(session: Session, study_id: int) -> bool:
+    """Whether any of a study's reports was meant for an HL7 or FHIR destination."""
+    messages = select(ObjectRow.id).join(ObjectRow.result).where(ObjectRow.status.is_not(None))
+    return session.scalar(messages.where(ResultRow.study_id == study_id).limit(1)) is not None
 
 
 def stored_objects(session: Session, image_ids: Collection[int]) -> Sequence[tuple[str, Form, str]]:

@@ -29,7 +29,9 @@ def open_for(session: Session, policy: ReportPolicy, study: StudyRow, image: Ima
     session.flush()
     found = session.connection().execute(_RIVALS, {"digests": [image.pixel_digest], "study_id": study.id})
     others = [row for row in found if not study.patient.has_same_id(Patient(row.patient_id, row.issuer))]
-    study_ids = {row.id for row in (study, *others) if others and not row.disputed}
+    study_ids = {row.id for row in others if not row.disputed}
+    if others and not study.disputed:
+        study_ids.add(study.id)
     undisputed = [session.get_one(StudyRow, study_id) for study_id in study_ids]
     for each in undisputed:
         each.disputed = True

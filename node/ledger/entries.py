@@ -1,16 +1,14 @@
 """What readers enter, accept and withdraw. Each function is part of one transaction, and raises `AmendmentError`."""
 
-from dataclasses import replace
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from boneage.node.clinic import changes, plausibility
 from boneage.node.clinic.amendment import Amendment, AmendmentError
 from boneage.node.clinic.result import Signature
 from boneage.node.clinic.standing import NEEDS_THE_IMAGE, Decision, decide
-from boneage.node.clinic.study import Entry
 from boneage.node.ledger import audit, readings, reports, studies
 from boneage.node.ledger.readings import ReadingKind
 from boneage.node.ledger.reports import Cause, ReportPolicy
@@ -20,7 +18,14 @@ from boneage.node.ledger.tables import EntryRow, ImageRow, ResultRow, Review, St
 def seen(session: Session, study: StudyRow, result_id: int | None) -> ResultRow:
     """The report that stands, if it is the one that the reader saw. None is whichever stands."""
     row = studies.report(session, study.id)
-    if study.status is StudyStatus.WAITING:
+    # An entry takes its place after the last hand that is assessed, so none before that may be outstanding.
+    outstanding = select(ImageRow.id).where(
+        ImageRow.study_id == study.id,
+        ImageRow.outcome.is_(None),
+        ImageRow.send_reports,
+        ImageRow.id < studies.last_hand_id(session, study.id),
+    )
+    if study.status is StudyStatus.WAITING or session.scalar(outstanding.limit(1)):
         raise AmendmentError("This study is being assessed. Wait for its result.")
     if row is None:
         raise AmendmentError("This study has no report.")
@@ -30,12 +35,11 @@ def seen(session: Session, study: StudyRow, result_id: int | None) -> ResultRow:
 
 
 def add(session: Session, row: ResultRow, amendment: Amendment | None = None, withdrawal: str | None = None) -> None:
-    concluded = select(func.max(ImageRow.id)).where(ImageRow.study_id == row.study_id, ImageRow.outcome.is_not(None))
     session.add(
         EntryRow(
             study_id=row.study_id,
             image_id=row.image_id,
-            after_image_id=session.execute(concluded).scalar_one(),
+            after_image_id=studies.last_hand_id(session, row.study_id),
             amendment=amendment.model_dump(mode="json") if amendment else None,
             withdrawal=withdrawal,
         )
@@ -88,8 +92,9 @@ def amend(
             accept(session, policy, study, row, by, signature)
         return False
     plausibility.check(before, amendment)
-    decision = _decision(session, study, row, amendment)
     add(session, row, amendment)
+    decision = decide(studies.load(session, study.id))
+    _check_possible(decision, row, amendment)
     old, new = changes.values(before, amendment)
     audit.record(session, by.name, "corrected", study.id, _spelt(new), old=old, new=new, address=by.address)
     reports.settle(session, policy, study, Cause(f"{by.name} corrected it.", by.name, signature), decision)
@@ -114,11 +119,7 @@ def withdraw(
     reports.settle(session, policy, study, Cause(f"{by.name} withdrew it.", by.name))
 
 
-def _decision(session: Session, study: StudyRow, row: ResultRow, amendment: Amendment) -> Decision:
-    """With the amendment, if it can be made."""
-    known = studies.load(session, study.id)
-    entry = Entry(row.image_id, max(image.id for image in known.images), amendment)
-    decision = decide(replace(known, entries=[*known.entries, entry]))
+def _check_possible(decision: Decision, row: ResultRow, amendment: Amendment) -> None:
     if why := decision.gone.get(row.image_id):
         remedy = "Only your own bone age can take its place." if not row.image.removal else ""
         raise AmendmentError(f"This report is withdrawn. {why} {remedy}".strip())
@@ -128,7 +129,6 @@ def _decision(session: Session, study: StudyRow, row: ResultRow, amendment: Amen
             "The bone age depends on the sex, and the image is not at hand to assess again. "
             "Enter your own bone age with the sex, or send the image again."
         )
-    return decision
 
 
 def _spelt(values: dict[str, Any]) -> str:

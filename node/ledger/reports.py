@@ -15,6 +15,7 @@ from boneage.node.clinic.standing import DISAGREEMENT_MONTHS, Decision, Draft, d
 from boneage.node.clinic.statements import stated
 from boneage.node.clinic.study import Removal
 from boneage.node.ledger import audit, deliveries, jobs, notices, studies
+from boneage.node.ledger.clock import now
 from boneage.node.ledger.tables import BACKFILL, DUPLICATE, ImageRow, ResultRow, Review, Standing, StudyRow, StudyStatus
 
 _LONGEST_TEXT = 256
@@ -28,7 +29,7 @@ class ReportPolicy:
     quiet_seconds: float
     options: ReportOptions
 
-    def compose(self, session: Session, study: StudyRow, draft: Draft) -> Result:
+    def compose(self, session: Session, study: StudyRow, draft: Draft | Result) -> Result:
         return Result.compose(
             draft.header,
             draft.finding,
@@ -65,17 +66,21 @@ def settle(
     decision = decision or decide(studies.load(session, study.id))
     jobs.assess_again(session, decision.to_assess, decision.sex or "")
     was = standing = _standing(session, study)
-    if standing and not standing.result.withdrawn and (why := decision.gone.get(standing.row.image_id)):
+    if void := _void(session, standing, decision):
         # Even where another image takes over, since some destinations get that only once it is signed.
-        withdrawal = Result.withdrawal(standing.result.header, why, policy.options)
-        standing = _issue(session, policy, study, withdrawal, standing.row.image_id, standing, cause)
-    if (draft := decision.draft) and not (standing and draft.is_met_by(standing.result, standing.row.image_id)):
+        withdrawal = Result.withdrawal(void.result.header, decision.gone[void.row.image_id], policy.options)
+        standing = _issue(session, policy, study, withdrawal, void.row.image_id, standing, cause)
+    # A reader's own age leaves at once. Nothing replaces it until every image is assessed for the new sex.
+    draft = decision.draft if cause.reader or not decision.to_assess else None
+    if draft and not (standing and draft.is_met_by(standing.result, standing.row.image_id)):
         _file_under(study, draft)
         result = policy.compose(session, study, draft)
         result = result.signed(cause.signature) if cause.signature else result
-        further_image = standing is not None and _is_further_image(draft, standing)
-        standing = _issue(session, policy, study, result, draft.image.id, standing, cause, further_image)
-    study.status = StudyStatus.WAITING if decision.waiting else _status(standing)
+        if void:
+            _restart_quiet_period(study)
+        can_wait = was is not None and _is_further_image(draft, was)
+        standing = _issue(session, policy, study, result, draft.image.id, standing, cause, can_wait)
+    study.status = StudyStatus.WAITING if decision.to_assess and not draft else _status(standing)
     if was and standing is not was:
         replace_stale_quotes(session, policy, study)
 
@@ -91,19 +96,44 @@ def sign(session: Session, policy: ReportPolicy, study: StudyRow, cause: Cause) 
 
 def replace_stale_quotes(session: Session, policy: ReportPolicy, changed: StudyRow) -> None:
     """Replace each report that quotes an age which is withdrawn, or no longer that child's. A corrected one stays."""
-    for study in studies.with_same_id(session, changed):
+    for study in studies.quoting(session, changed):
         standing = _standing(session, study)
-        quoted = [each for each in standing.result.earlier if not each.entered_by] if standing else []
-        if not (standing and quoted):
-            continue
+        assert standing
+        old = standing.result
         ages = select(StudyRow.study_date, ResultRow.bone_age_months).join(ResultRow, ResultRow.study_id == StudyRow.id)
         ages = ages.join(ResultRow.image).where(ImageRow.removal.is_(None), ResultRow.standing != Standing.WITHDRAWN)
         study_ids = [row.id for row in studies.in_history(session, study) if row.status != StudyStatus.WITHDRAWN]
         known = {tuple(row) for row in session.execute(ages.where(StudyRow.id.in_(study_ids)))}
-        if any((each.taken_on.isoformat(), each.bone_age_months) not in known for each in quoted):
-            result = studies.present_result(session, study, standing.row).reissued()
+        if any(
+            (each.taken_on.isoformat(), each.bone_age_months) not in known
+            for each in old.earlier
+            if not each.entered_by
+        ):
+            # Composed afresh, since the parents' heights may have come from that study too.
+            result = policy.compose(session, study, old)
             cause = Cause(f"It quoted an age of study {changed.id} that no longer stands for this child.")
-            _issue(session, policy, study, result, standing.row.image_id, standing, cause)
+            _restart_quiet_period(study)
+            _issue(session, policy, study, result, standing.row.image_id, standing, cause, can_wait=True)
+
+
+def _restart_quiet_period(study: StudyRow) -> None:
+    """When patients are merged the study's own images go next, and a report would bring the old patient back."""
+    study.last_received_at = now()
+
+
+def _void(session: Session, standing: _Standing | None, decision: Decision) -> _Standing | None:
+    """The report to withdraw: the one that stands, or a signed one that some destination has not seen replaced."""
+    if not (standing and decision.gone) or standing.result.withdrawn:
+        return None
+    if standing.row.image_id in decision.gone:
+        return standing
+    study_id = standing.row.study_id
+    newest_first = (_Standing(row, studies.result_of(row)) for row in reversed(studies.results(session, study_id)))
+    signed = next((each for each in newest_first if each.result.signature or each.result.withdrawn), None)
+    if signed is None or signed.result.withdrawn or signed.row.image_id not in decision.gone:
+        return None
+    behind = any(sent[-1].report.uid != standing.result.uid for sent in deliveries.sent(session, study_id).values())
+    return signed if behind else None
 
 
 def _figures(result: Result) -> dict[str, Any]:
@@ -159,7 +189,7 @@ def _issue(
     image_id: int,
     previous: _Standing | None,
     cause: Cause,
-    further_image: bool = False,
+    can_wait: bool = False,
     unchanged: bool = False,
 ) -> _Standing:
     image = session.get_one(ImageRow, image_id)
@@ -169,10 +199,13 @@ def _issue(
     # A report in a study that the archive has emptied would bring that study back.
     to_archives = not (result.withdrawn and image.removal is Removal.MISFILED)
     destinations = policy.destinations if image.send_reports else ()
-    routes = list(routing.routes(result, destinations, sent, same_figures_as, to_archives, image.priority == BACKFILL))
+    past_order = image.priority == BACKFILL or bool(
+        previous and previous.row.image.send_reports and not deliveries.any_message(session, study.id)
+    )
+    routes = list(routing.routes(result, destinations, sent, same_figures_as, to_archives, past_order))
     if previous:
         previous.row.standing = Standing.WITHDRAWN if result.withdrawn else Standing.REPLACED
-        deliveries.cancel_for(session, study.id, result.withdrawn, {route.destination for route in routes})
+        deliveries.cancel_for(session, study.id, result.withdrawn, sent.keys() - {each.destination for each in routes})
         audit.record_change(session, study.id, cause.why, _figures(previous.result), _figures(result))
         session.flush()
 
@@ -196,10 +229,13 @@ def _issue(
         jobs.reopen(image)
         age_has_left = any(each.report.bone_age_months is not None for objects in sent.values() for each in objects)
         refusal = result.outcome is not Outcome.ASSESSED and not result.withdrawn
-        waits = cause.reader is None and (refusal or (further_image and age_has_left))
+        waits = cause.reader is None and (refusal or (can_wait and age_has_left))
         deliveries.owe(session, row.id, routes, image.priority, policy.quiet_seconds if waits else None)
     if not result.withdrawn:
         _take_image(study, image, result)
+    elif removed := sorted(sent.keys() - {each.name for each in policy.destinations}):
+        message = f"The report of study {study.id} is withdrawn. It also went to {', '.join(removed)}"
+        notices.add(session, image_id, f"{message}, no longer among the destinations. Withdraw it there by hand.")
     _note_review(session, study, image_id, result, previous, cause)
     return _Standing(row, result)
 

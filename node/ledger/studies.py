@@ -44,6 +44,11 @@ _LATEST = (
 )
 _SAME_ID = select(StudyRow).where(StudyRow.patient_id == bindparam("patient_id"), ~StudyRow.trial)
 _SAME_FACTS = _SAME_ID.where(StudyRow.birth_date == bindparam("birth_date"), StudyRow.sex == bindparam("sex"))
+_QUOTING = (
+    _SAME_ID.join(ResultRow, (ResultRow.study_id == StudyRow.id) & IS_CURRENT)
+    .where(StudyRow.patient_id != "", StudyRow.id != bindparam("study_id"))
+    .where(ResultRow.document["earlier", 0, "taken_on"].as_string().is_not(None))
+)
 _AGES = select(ResultRow.document).where(
     ResultRow.study_id.in_(bindparam("study_ids")), IS_CURRENT, ResultRow.bone_age_months.is_not(None)
 )
@@ -108,6 +113,12 @@ def load(session: Session, study_id: int) -> Study:
     )
 
 
+def last_hand_id(session: Session, study_id: int) -> int:
+    """The last of the images that `load` gives."""
+    last = _IMAGES.with_only_columns(func.max(ImageRow.id)).order_by(None)
+    return session.scalar(last, {"study_id": study_id}) or 0
+
+
 def finding(assessment: object, refusal: object) -> Assessment | Refusal | None:
     """From an image's two columns."""
     if assessment:
@@ -126,6 +137,11 @@ def with_same_id(session: Session, study: StudyRow) -> list[StudyRow]:
     """The other studies under this patient ID, whatever their birth date and sex."""
     rows = session.scalars(_SAME_ID, {"patient_id": study.patient_id}) if study.patient_id else ()
     return [row for row in rows if row.id != study.id and row.patient.has_same_id(study.patient)]
+
+
+def quoting(session: Session, study: StudyRow) -> Sequence[StudyRow]:
+    """The other studies under this patient ID, of any issuer, whose reports quote an earlier age."""
+    return session.scalars(_QUOTING, {"patient_id": study.patient_id, "study_id": study.id}).all()
 
 
 def in_history(session: Session, study: StudyRow) -> list[StudyRow]:

@@ -11,6 +11,7 @@ from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import pytest
 from pydicom import Dataset
@@ -29,7 +30,7 @@ from tests.support.rejections import rejection_note
 FILING = ("StudyInstanceUID", "StudyDate", "AccessionNumber", "PatientID", "PatientSex", "PatientBirthDate")
 
 
-@dataclass
+@dataclass(eq=False)
 class Exposure:
     first: Dataset
     """As the modality has it."""
@@ -42,14 +43,34 @@ class Exposure:
     def study(self):
         return self.latest.StudyInstanceUID, self.latest.PatientID
 
+    @property
+    def readable(self):
+        return self.first.Columns == Sees.HAND
+
+
+class Reading(NamedTuple):
+    months: float
+    sex: str
+    exposure: Exposure
+
+
+def key(study):
+    return study.study_uid, study.patient_id
+
 
 @dataclass
 class Clinic:
     bench: Bench
     pacs: ScriptedPacs
+    cautious: ScriptedPacs
+    """It gets only what is signed."""
     random: random.Random
     exposures: list = field(default_factory=list)
-    readers_ages: dict = field(default_factory=lambda: defaultdict(set))
+    readings: dict = field(default_factory=lambda: defaultdict(list))
+    accepted: list = field(default_factory=list)
+    withdrawn: set = field(default_factory=set)
+    tangled: set = field(default_factory=set)
+    """Studies whose sex was changed or that an image was moved to, for which several ages can be right."""
 
     def __post_init__(self):
         self.children = [generate_uid()[-8:] for _ in range(3)]
@@ -77,16 +98,23 @@ class Clinic:
 
     def retake(self):
         image = self.any().latest
-        self.expose({key: image.get(key) for key in FILING})
+        self.expose({name: image.get(name) for name in FILING})
 
     def duplicate(self):
         exposure = self.any()
-        self.bench.receive(*self.random.choice([(exposure.first, "MODALITY"), (exposure.latest, "PACS")]))
+        self.bench.work()
+        issued = len(self.bench.all(ResultRow))
+        self.bench.receive(*(copy := self.random.choice([(exposure.first, "MODALITY"), (exposure.latest, "PACS")])))
+        if copy[1] == "MODALITY" or (exposure.latest is not exposure.first):  # each has sent that before
+            self.bench.work()
+            assert len(self.bench.all(ResultRow)) == issued
 
     def resend(self, exposure, **changes):
         if not exposure.rejected:
             exposure.latest = changed(exposure.latest, **changes)
             self.bench.receive(exposure.latest, "PACS")
+            if changes.keys() & {"PatientSex", "PatientID"}:
+                self.tangled.add(exposure.study)
 
     def correction(self):
         values = {"PatientSex": "FM", "PatientBirthDate": ["20150301", "20140301"], "IssuerOfPatientID": ["H"]}
@@ -95,7 +123,7 @@ class Clinic:
 
     def move(self):
         other = self.any().latest
-        targets = self.filing(), {key: other.get(key) for key in FILING}, {"PatientID": self.filing()["PatientID"]}
+        targets = self.filing(), {name: other.get(name) for name in FILING}, {"PatientID": self.filing()["PatientID"]}
         self.resend(self.any(), **self.random.choice(targets))
 
     def rejection(self):
@@ -104,78 +132,134 @@ class Clinic:
 
     def reading(self):
         study = self.random.choice([row for row in self.bench.all(StudyRow) if row.patient_id in self.children])
-        changes = self.random.choice([{"bone_age_months": next(self.own_ages)}, {"height_cm": 130}, {"sex": "M"}])
-        self.readers_ages[study.id].add(round(changes.get("bone_age_months", 0), 1))
+        months = next(self.own_ages)
+        changes = self.random.choice([{"bone_age_months": months}] * 2 + [{"height_cm": 130}, {"sex": "M"}])
         with suppress(AmendmentError):
-            match self.random.randrange(5):
+            match self.random.randrange(6):
                 case 0:
                     review.accept(self.reader, study.id, None)
+                    self.accepted.append(self.standing(study))
                 case 1:
                     review.withdraw(self.reader, study.id, None, "For the test")
+                    self.withdrawn.add(key(study))
                 case _:
+                    seen = self.standing(study)
                     review.amend(self.reader, study.id, None, Amendment(reader="reader", **changes))
+                    if "sex" in changes:
+                        self.tangled.add(key(study))
+                    if "bone_age_months" in changes:
+                        reading = Reading(round(months, 1), seen.sex, self.exposure_of(seen))
+                        self.readings[key(study)].append(reading)
+
+    def standing(self, study):
+        with self.bench.node.ledger.reading() as session:
+            row = studies.report(session, study.id)
+            return row and studies.result_of(row)
+
+    def exposure_of(self, report):
+        return next(each for each in self.exposures if each.first.SOPInstanceUID == report.header.sop_instance_uid)
 
     def deal(self, events):
         self.arrival()
         kinds = [self.arrival, self.retake, self.duplicate, self.correction, self.move, self.rejection, self.reading]
-        for event in self.random.choices(kinds, [3, 2, 2, 2, 2, 1, 4], k=events):
+        for count, event in enumerate(self.random.choices(kinds, [2, 3, 2, 2, 2, 1, 5], k=events), 1):
             event()
             status = self.random.choice([0, 0, 0, 0xA700])
             self.pacs.answer = lambda _, status=status: status
             for step in (self.bench.work, self.bench.deliver):
                 if self.random.random() < 0.7:
                     step()
+            if count % 10 == 0:  # a later event can hide a fault
+                self.finish()
+                self.check()
+
+    def finish(self):
         self.pacs.answer = lambda _: 0
         while self.bench.run() or self.bench.pending():
             self.bench.retry()
 
-    def ages_of(self, study):
-        """Those that can rightly be this study's."""
-        here = (each for each in self.exposures if each.study == (study.study_uid, study.patient_id))
-        shift = 12 * (study.sex == "M")
-        return {each.months + shift for each in here if not each.rejected} | self.readers_ages[study.id]
+    def in_study(self, study):
+        return [each for each in self.exposures if each.study == key(study) and not each.rejected]
+
+    def ages_of(self, study, sex=None):
+        """Those that can rightly be this study's, for one sex or either."""
+        here = self.in_study(study)
+        model = {each.months + 12 * (one == "M") for each in here for one in sex or "FM" if each.readable}
+        readings = (each for each in self.readings[key(study)] if each.exposure in here)
+        return model | {each.months for each in readings if sex in (None, each.sex)}
 
     def check(self):
         assert not [row.id for row in self.bench.all(ImageRow) if row.reason == "failed" or row.state != "done"]
         ours = [row for row in self.bench.all(StudyRow) if row.patient_id in self.children]
+        results = self.bench.all(ResultRow)
         for study in ours:
-            rows = [row for row in self.bench.all(ResultRow) if row.study_id == study.id]
+            rows = [row for row in results if row.study_id == study.id]
             assert sum(row.standing == "current" for row in rows) == bool(rows)
-            if rows:
-                with self.bench.node.ledger.reading() as session:
-                    standing = studies.result_of(studies.report(session, study.id))
+            assert study.status != "waiting"
+            standing = self.standing(study)
+            if key(study) not in self.withdrawn:
+                self.check_which(study, standing)
+            if standing:
                 self.check_whose(study, standing, ours)
-                self.check_chain(study, standing)
+                self.check_archives(study, standing)
+
+    def check_which(self, study, report):
+        here = self.in_study(study)
+        assert bool(report and not report.withdrawn) == bool(here)
+        if any(each.readable for each in here):
+            assert report.bone_age_months is not None
+        if here and key(study) not in self.tangled:
+            best = max(reversed(here), key=lambda each: (each.readable, each.first.Laterality != "R"))
+            expected = best.months if best.readable else None
+            for months, _, hers in self.readings[key(study)][-1:]:
+                if hers in here and not (hers.readable and abs(hers.months - best.months) > 12):
+                    expected = months
+            assert (self.exposure_of(report), report.bone_age_months) == (best, expected)
 
     def check_whose(self, study, report, others):
-        assert (report.header.patient_id, report.header.study_uid) == (study.patient_id, study.study_uid)
-        assert report.bone_age_months in {None, *self.ages_of(study)}
+        assert (report.header.study_uid, report.header.patient_id) == key(study)
+        assert report.bone_age_months in {None, *self.ages_of(study, study.sex)}
         facts = study.patient_id, study.birth_date, study.sex
         same_child = [row for row in others if (row.patient_id, row.birth_date, row.sex) == facts]
         for then in report.earlier:
             (source,) = [row for row in same_child if row.study_uid == then.study_uid]
             assert source.status == "assessed" and then.bone_age_months in self.ages_of(source)
 
-    def check_chain(self, study, standing):
+    def check_archives(self, study, standing):
         image = Dataset()
         image.StudyInstanceUID = study.study_uid
-        reports = [each for each in self.pacs.reports(image) if each.PatientID == study.patient_id]
-        assert [predecessors(each) for each in reports] == [[], *([each.SOPInstanceUID] for each in reports)][:-1]
+        every, signed = (
+            [each for each in archive.reports(image) if each.PatientID == study.patient_id]
+            for archive in (self.pacs, self.cautious)
+        )
+        left = {each.SOPInstanceUID for each in every + signed}
+        for reports in (every, signed):
+            assert all(old.SOPInstanceUID in predecessors(new) for old, new in itertools.pairwise(reports))
+            assert all(left.issuperset(predecessors(each)) for each in reports)
+        assert all(each.VerificationFlag == "VERIFIED" or bone_age(each) is None for each in signed)
         if not standing.withdrawn:
-            assert bone_age(reports[-1]) == standing.bone_age_months
-        elif reports and not any(
-            row.removal == "misfiled" for row in self.bench.all(ImageRow) if row.study_id == study.id
-        ):
-            assert bone_age(reports[-1]) is None
+            assert bone_age(every[-1]) == standing.bone_age_months
+        if standing.signature:
+            assert bone_age(signed[-1]) == standing.bone_age_months
+        # An archive gets no withdrawal for an image that went to another patient.
+        if not any(row.removal == "misfiled" for row in self.bench.all(ImageRow) if row.study_id == study.id):
+            here = self.in_study(study)
+            accepted = {each.bone_age_months for each in self.accepted if self.exposure_of(each) in here}
+            allowed = set() if standing.withdrawn else self.ages_of(study) | accepted
+            assert all(bone_age(last) in {None, *allowed} for last in every[-1:] + signed[-1:])
 
 
 def deal(folder, seeds, **sections):
-    with ScriptedPacs() as pacs, Bench(folder, pacs.destination | {"forms": ["sr"]}, **sections) as bench:
+    sr = {"forms": ["sr"]}
+    with (
+        ScriptedPacs() as pacs,
+        ScriptedPacs("CAUTIOUS") as cautious,
+        Bench(folder, pacs.destination | sr, cautious.destination | sr | {"when": "signed"}, **sections) as bench,
+    ):
         for seed in seeds:
             print("Seed", seed)
-            clinic = Clinic(bench, pacs, random.Random(seed))
+            clinic = Clinic(bench, pacs, cautious, random.Random(seed))
             clinic.deal(events=30)
-            clinic.check()
 
 
 @pytest.mark.filterwarnings("ignore")

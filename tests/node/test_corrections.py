@@ -3,13 +3,15 @@
 from itertools import pairwise
 
 import pytest
+from sqlalchemy import update
 
 from boneage.node.clinic.amendment import Amendment, AmendmentError
 from boneage.node.clinic.forms import Form
 from boneage.node.ledger import retention
-from boneage.node.ledger.tables import NoticeRow
+from boneage.node.ledger.tables import ImageRow, NoticeRow
 from boneage.node.work import review
-from tests.support.images import changed, expected_age, radiograph, same_study
+from tests.support.double import Sees
+from tests.support.images import changed, expected_age, hand, radiograph, same_study
 from tests.support.pacs import bone_age, predecessor, predecessors, words
 
 
@@ -75,6 +77,45 @@ def test_after_a_change_of_sex_the_new_age_is_unread(make_bench, pacs, changed_b
     bench.amend(row.id, sex="M") if changed_by == "reader" else bench.run(changed(image, PatientSex="M"))
     assert bench.study(row.id).review is None
     assert bone_age(pacs.reports(image)[-1]) == expected_age(changed(image, PatientSex="M"))
+
+
+def test_age_read_for_the_wrong_sex_stays_void_when_the_pacs_catches_up(make_bench, pacs):
+    bench = make_bench(pacs)
+    (row,) = bench.run(image := hand(100))
+    bench.amend(row.id, bone_age_months=90)
+    bench.amend(row.id, sex="M")
+    bench.run(changed(image, PatientSex="M"), calling_ae="PACS")
+    assert [bone_age(report) for report in pacs.reports(image)] == [100, 90, 112, 112]
+
+
+def test_age_signed_with_a_new_sex_stays_signed_while_each_image_is_assessed_again(make_bench, pacs):
+    bench = make_bench(pacs)
+    first = hand(100)
+    row, *_ = bench.run(first, hand(104, **same_study(first)), hand(106, Sees.HALF_A_HAND, **same_study(first)))
+    bench.amend(row.id, bench.reader(full_name="Reader, Test"), sex="M", bone_age_months=120)
+    assert verification(pacs, first) == ["UNVERIFIED", "UNVERIFIED", "VERIFIED"]
+
+
+class TestEntryThatRacesAnArrival:
+    """Another worker has yet to finish a correction of the sex, which the reader therefore has not seen."""
+
+    def overtake(self, bench, later):
+        (row,) = bench.run(image := hand(100))
+        bench.receive(changed(image, PatientSex="M"), "PACS")
+        bench.execute(update(ImageRow).values(due_at=1e12))
+        bench.run(later(image))
+        bench.execute(update(ImageRow).values(due_at=0))
+        return row.id
+
+    def test_her_age_falls_with_the_correction(self, bench, pacs):
+        number = self.overtake(bench, lambda image: pacs.reports(image)[0])
+        bench.amend(number, bone_age_months=90)
+        assert bench.result(number).bone_age_months == 112
+
+    def test_she_is_asked_to_wait_where_a_later_hand_was_finished_first(self, bench):
+        number = self.overtake(bench, lambda image: hand(104, **same_study(image)))
+        with pytest.raises(AmendmentError, match="being assessed"):
+            bench.amend(number, bone_age_months=90)
 
 
 def test_sex_that_a_reader_supplied_serves_a_retake_too(bench, pacs):
@@ -167,3 +208,12 @@ class TestSigning:
         for archive in (pacs, second_pacs):
             reports = archive.reports(image)
             assert all(old.SOPInstanceUID in predecessors(new) for old, new in pairwise(reports))
+
+    def test_signed_correction_still_reaches_a_cautious_destination_after_an_unsigned_one(self, make_bench, pacs):
+        bench = make_bench(pacs.destination | {"when": "signed"})
+        (row,) = bench.run(image := radiograph())
+        signer = bench.reader(full_name="Reader, Test")
+        bench.amend(row.id, signer, bone_age_months=100)
+        review.amend(signer, row.id, None, Amendment(reader=signer.name, bone_age_months=110))
+        bench.amend(row.id, signer, height_cm=140)
+        assert [bone_age(report) for report in pacs.reports(image)] == [100, 110]

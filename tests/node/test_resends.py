@@ -6,6 +6,7 @@ from pydicom.uid import generate_uid
 from sqlalchemy import update
 
 from boneage.node.clinic.forms import Form
+from boneage.node.clinic.header import SourceHeader
 from boneage.node.intake.admit import admit_trial
 from boneage.node.ledger.tables import BACKFILL, DeliveryRow, ImageRow, NoticeRow
 from tests.support.double import Sees
@@ -167,6 +168,22 @@ def test_correction_that_is_taken_back_gives_the_first_age_again(bench, pacs, se
     for version, sender in zip(versions, senders, strict=True):
         bench.run(version, calling_ae=sender)
     assert [bone_age(report) for report in pacs.reports(image)] == [expected_age(each) for each in versions]
+
+
+def test_correction_that_is_taken_back_on_another_image_is_no_duplicate(make_bench, pacs):
+    bench = make_bench(pacs)
+    bench.run(first := radiograph(), second := radiograph(**same_study(first)))
+    bench.run(changed(first, PatientSex="M"), second, calling_ae="PACS")
+    assert [report.PatientSex for report in pacs.reports(first)] == ["F", "F", "M", "F"]
+
+
+def test_correction_that_release_0_1_dropped_as_a_duplicate_counts_when_it_comes_again(make_bench, pacs):
+    bench = make_bench(pacs)
+    _, dropped = bench.run(image := radiograph(), image)
+    header = SourceHeader.from_dataset(corrected := changed(image, StudyDate="20240301")).model_dump(mode="json")
+    bench.execute(update(ImageRow).where(ImageRow.id == dropped.id).values(header=header, assessment=None))
+    bench.run(corrected)
+    assert [report.StudyDate for report in pacs.reports(image)] == ["20250301", "20240301"]
 
 
 def test_readers_age_survives_a_corrected_birth_date_but_not_a_corrected_sex(bench, pacs):

@@ -138,9 +138,36 @@ class TestMovesAndRejections:
         site.run(image := hand(100), moved := changed(image, StudyInstanceUID=generate_uid()))
         assert (ages(pacs, image), ages(pacs, moved)) == ([100, None], [100])
 
+    def test_studies_with_no_patient_id_are_not_taken_for_one_patients(self, site, pacs):
+        site.run(image := hand(100, PatientID=""), changed(image, StudyInstanceUID=generate_uid(), PatientName="B^B"))
+        assert ages(pacs, image) == [100]
+
+    def test_merge_of_two_patients_sends_nothing_more_under_the_old_id(self, make_bench, pacs):
+        bench = make_bench(pacs.destination | {"forms": ["sr"]}, reports={"refusal_delay_seconds": 3600})
+        prior = hand(100, StudyDate="20240101")
+        left = visit(prior, 110, "20250301", Laterality="L")
+        bench.run(*(images := [prior, left, hand(112, **same_study(left), Laterality="R")]))
+        bench.execute(update(StudyRow).values(last_received_at=0))
+        bench.run(*(changed(image, PatientID="MERGED") for image in images), calling_ae="PACS")
+        assert [report.PatientID for report in pacs.reports(left)] == [left.PatientID, "MERGED"]
+        assert not bench.pending()
+
+    def test_image_that_was_backfilled_in_silence_can_be_moved(self, site):
+        (first,) = site.run(image := hand(100), send_reports=False)
+        site.run(changed(image, PatientID="RIGHT CHILD"))
+        assert (site.study(first.id).status, site.study(first.id).disputed) == ("withdrawn", False)
+
     def test_scanner_that_gives_every_image_one_uid_moves_none(self, site, pacs):
-        site.run(first := hand(100), hand(120, SOPInstanceUID=first.SOPInstanceUID))
-        assert [study.status for study in site.all(StudyRow)] == ["assessed", "assessed"]
+        first = hand(100, AcquisitionDateTime="20250301120000")
+        uids = {keyword: first.get(keyword) for keyword in ("SOPInstanceUID", "SeriesInstanceUID")}
+        adult = hand(130, **uids, AcquisitionDateTime="20250301130000", PatientBirthDate="19800101")
+        site.run(first, hand(120, **uids), changed(adult, StudyDescription="Hand"))
+        assert [study.status for study in site.all(StudyRow)] == ["assessed", "assessed", "ignored"]
+
+    def test_image_stays_rejected_though_the_note_came_in_a_study_of_its_own(self, site, pacs):
+        image = hand(100)
+        site.run(image, changed(rejection_note(image), StudyInstanceUID=generate_uid()), image)
+        assert ages(pacs, image) == [100, None]
 
     @pytest.mark.parametrize(
         ("code", "left"), [("113001", 1), ("113037", 1), ("113038", 1), ("113039", 0), ("113000", 0)]
@@ -168,6 +195,13 @@ class TestMovesAndRejections:
         bench.run()
         bench.run(rejection_note(retake))
         assert ages(pacs, first) == [104, None]
+
+    def test_signed_report_is_withdrawn_where_it_still_stands_after_a_retake(self, make_bench, pacs, second_pacs):
+        bench = make_bench(pacs, second_pacs.destination | {"when": "signed"})
+        (row,) = bench.run(first := hand(100))
+        bench.amend(row.id, bench.reader(full_name="Reader, Test"), bone_age_months=100)
+        bench.run(hand(104, **same_study(first)), rejection_note(first), rejection_note(first), first)
+        assert (ages(second_pacs, first), ages(pacs, first)) == ([100, None], [100, 100, 104, 104])
 
     def test_rejection_of_the_report_itself_withdraws_it(self, site, pacs):
         (row,) = site.run(image := hand(100))
@@ -208,6 +242,13 @@ class TestSamePixelsUnderTwoChildren:
         assert (quoted(site, rows[2]), quoted(site, rows[3])) == ([], [100])
         assert not any(study.disputed for study in site.all(StudyRow))
 
+    def test_route_back_does_not_reopen_what_was_settled(self, site, pacs, disputed):
+        image, _, rows = disputed
+        review.confirm_owner(site.reader(), rows[1].id)
+        site.run()
+        site.run(image, calling_ae="PACS")
+        assert (ages(pacs, image), quoted(site, rows[3])) == ([100, None], [100])
+
 
 class TestHistory:
     def test_late_prior_and_corrected_prior_show_at_once_and_replace_nothing(self, bench, pacs):
@@ -232,8 +273,12 @@ class TestHistory:
 
     def test_prior_that_turns_out_to_be_another_childs_is_no_longer_quoted(self, site, pacs):
         prior = hand(100, StudyDate="20240101")
-        site.run(prior, today := visit(prior, 110, "20250301"), changed(prior, PatientBirthDate="20120101"))
+        site.amend(site.run(prior)[0].id, mother_height_cm=160, father_height_cm=180)
+        (row,) = site.run(today := visit(prior, 110, "20250301"))
+        assert site.result(row.id).target_height_cm
+        site.run(changed(prior, PatientBirthDate="20120101"))
         assert ["2024-01-01" in words(report) for report in pacs.reports(today)] == [True, False]
+        assert site.result(row.id).target_height_cm is None
 
     @pytest.mark.parametrize(
         ("priors", "today", "found"),
