@@ -8,7 +8,7 @@ from boneage.inference.cascade import Estimate
 from boneage.inference.manifest import Manifest
 from boneage.inference.radiograph import Sex
 from boneage.inference.refusal import Outcome, Reason, Refusal
-from boneage.inference.regional import RegionEstimates, discordance, region_ages
+from boneage.inference.regional import RegionEstimates, discordance, hidden_regions, region_ages
 from boneage.inference.regions import Outline, Region, Regions
 
 WIDEST_INTERVAL_MONTHS = 60
@@ -47,12 +47,12 @@ def conclude(
 ) -> Assessment | Refusal:
     """`parts` is empty for a bundle with no regional network."""
     limits, calibration = manifest.limits, manifest.calibration
-    hidden = [region for region, part in parts.items() if part.visible < limits.visible_score]
+    months = max(calibration.lines[sex](whole.months), 0.0)
+    hidden = hidden_regions(parts, months, calibration.regional.lines[sex], limits) if calibration.regional else []
     if whole.whole < limits.whole_score:
         return refuse(Reason.INCOMPLETE_HAND, hidden)
     if hidden:
         return refuse(Reason.OBSCURED, hidden)
-    months = max(calibration.lines[sex](whole.months), 0.0)
     half_months = calibration.half_interval_months(months, whole.spread)
     if 2 * half_months > WIDEST_INTERVAL_MONTHS:
         return refuse(Reason.UNCERTAIN)

@@ -14,7 +14,7 @@ FORMAT_VERSION = 2
 _AS_IN_FORMAT_1: dict[str, dict[str, Any]] = {
     "preprocessing": {"standard_pose": False},
     "calibration": {"widenings": {}, "regional": None},
-    "limits": {"open_ends": False, "visible_score": 0.5, "region_mature_months": {}},
+    "limits": {"open_ends": False, "visible_score": 0.05, "region_mature_months": {}},
 }
 """The fields that format 1 lacks, with the values under which its bundles give the ages that they always gave."""
 
@@ -99,7 +99,7 @@ class Limits(Section):
     """The end of the scale: from here on, adults' hands and the oldest children's read alike."""
     open_ends: bool = True
     """Under `youngest_months` the age is an upper bound, and at either end the interval runs on to the scale's."""
-    visible_score: float = 0.5
+    visible_score: float = 0.05
     """A region that scores under this is hidden, and the hand is refused."""
     region_mature_months: dict[Region, dict[Sex, float]] = {
         Region.CARPALS: {Sex.FEMALE: 156, Sex.MALE: 180},

@@ -16,6 +16,9 @@ from boneage.inference.regions import Region
 if TYPE_CHECKING:
     from boneage.inference.engines import Engine
 
+_PLAINLY_VISIBLE = 0.9
+_FAR_SPREADS = 4
+
 
 class RegionEstimate(NamedTuple):
     """The graph's outputs for one region of one hand, before calibration."""
@@ -41,6 +44,18 @@ def estimate_regions(engine: "Engine", hands: Sequence[Hand], sexes: Sequence[Se
     return [dict(zip(Region, map(RegionEstimate._make, hand), strict=True)) for hand in values.tolist()]
 
 
+def hidden_regions(estimates: RegionEstimates, hand_months: float, line: Line, limits: Limits) -> list[Region]:
+    """Those for which the hand is refused.
+
+    One is enough if it is surely hidden. Mere doubt takes two regions, and an age far from the whole hand's as well.
+    """
+    doubtful = {region: each for region, each in estimates.items() if each.visible < _PLAINLY_VISIBLE}
+    far = any(abs(line(each.months) - hand_months) > _FAR_SPREADS * each.spread for each in doubtful.values())
+    if far and len(doubtful) > 1:
+        return list(doubtful)
+    return [region for region, each in estimates.items() if each.visible < limits.visible_score]
+
+
 def region_ages(
     estimates: RegionEstimates, hand_months: float, sex: Sex, line: Line, limits: Limits
 ) -> Iterator[tuple[Region, float, bool]]:
@@ -50,6 +65,8 @@ def region_ages(
     """
     for region, estimate in estimates.items():
         months, end_months = line(estimate.months), limits.end_months(sex, region)
+        if estimate.visible < _PLAINLY_VISIBLE:
+            continue
         if months >= end_months:
             yield region, end_months, True
         elif limits.youngest_months <= min(months, hand_months) and hand_months < end_months:

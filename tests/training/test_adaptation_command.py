@@ -1,7 +1,15 @@
 import pytest
 
 from boneage.inference import Assessor
-from boneage.inference.bundle import CASCADE_GRAPH, DETECTOR_GRAPH, FILES, MANIFEST, SOURCE_FEATURES, Bundle
+from boneage.inference.bundle import (
+    CASCADE_GRAPH,
+    DETECTOR_GRAPH,
+    FILES,
+    MANIFEST,
+    REFERENCE_HANDS,
+    SOURCE_FEATURES,
+    Bundle,
+)
 from boneage.training.adaptation.proof import stages
 from boneage.training.errors import TrainingError
 from boneage.training.labels import read_cases
@@ -29,10 +37,17 @@ def adapt(folder, out, *options):
     return printed, Bundle.open(out)
 
 
+def assert_regions_follow(bundle, image):
+    before, after = (Assessor(each).assess(image).region_ages for each in (None, bundle))
+    shifts = [new.months - old.months for old, new in zip(before, after, strict=True)]
+    assert shifts == pytest.approx([READERS_HIGH_MONTHS] * 3, abs=2.5)
+
+
 def test_readers_who_run_high_are_followed_and_the_evidence_is_recorded(site, tmp_path):
     folder, unlabelled, its_age = site
     printed, bundle = adapt(folder, tmp_path / "new", "--correction", "offset")
     assert Assessor(bundle).assess(unlabelled).bone_age_months == pytest.approx(its_age, abs=1)
+    assert_regions_follow(bundle, unlabelled)
     made, parent = bundle.manifest.adaptation, Bundle.open()
     assert (made["method"], made["images"], made["refused_images"], made["labelled_children"]) == ("offset", 13, 1, 12)
     assert made["held_out"]["parent_bias_months"] == pytest.approx(-READERS_HIGH_MONTHS, abs=0.5)
@@ -46,6 +61,8 @@ def test_a_fine_tuned_head_is_an_ordinary_bundle_with_nothing_of_the_children(si
     folder, unlabelled, its_age = site
     _, bundle = adapt(folder, tmp_path / "new", "--correction", "fine-tuning", "--name", "north")
     assert Assessor(bundle).assess(unlabelled).bone_age_months == pytest.approx(its_age, abs=1)
+    assert_regions_follow(bundle, unlabelled)
+    assert REFERENCE_HANDS in bundle.files
     files, parents = bundle.manifest.files, Bundle.open().manifest.files
     assert files[CASCADE_GRAPH] != parents[CASCADE_GRAPH]
     assert [files[name] for name in (DETECTOR_GRAPH, SOURCE_FEATURES)] == [

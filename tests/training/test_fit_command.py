@@ -12,13 +12,15 @@ import numpy as np
 import pytest
 
 from boneage.inference import Assessor
-from boneage.inference.bundle import DETECTOR_GRAPH, SHIPPED, Bundle
+from boneage.inference.bundle import DETECTOR_GRAPH, REFERENCE_HANDS, SHIPPED, Bundle
 from boneage.inference.radiograph import Sex
+from boneage.inference.references import nearest_reference_hand
 from boneage.inference.spreadsheet import SpreadsheetError
 from boneage.training import cli, fit, probe, workspace
 from boneage.training.cascade.network import Cascade
 from boneage.training.cascade.train import estimates, train_cascade
 from boneage.training.detector.labels import read_regions
+from boneage.training.fingerprints import image_fingerprint, trained_on
 from boneage.training.labels import read_cases
 from boneage.training.located import Located
 from boneage.training.readers import AS_THEY_ARE
@@ -33,12 +35,13 @@ scale = "TW3"
 cascade.schedule = { batch = 2 }
 regional.schedule = { batch = 2 }
 """
-READERS_MONTHS = 150  # The shipped model reads the demo's hand as about 120.
+READERS_MONTHS = 150  # The shipped model reads the site's hand as about 120.
 
 
 @pytest.fixture
 def site(tmp_path):
-    hand = cv2.resize(cv2.imread(str(HAND), cv2.IMREAD_GRAYSCALE), (320, 400), interpolation=cv2.INTER_AREA)
+    hand = nearest_reference_hand(Bundle.open(), Sex.FEMALE, 120).pixels
+    hand = cv2.resize(hand, (320, 400), interpolation=cv2.INTER_AREA)
     (tmp_path / "images").mkdir()
     for index in range(20):
         cv2.imwrite(str(tmp_path / "images" / f"{index}.png"), np.roll(hand, index - 10, axis=1))
@@ -74,12 +77,14 @@ def test_fit_resumes_after_a_kill_and_follows_the_readers_without_touching_the_n
     bundle, shipped = Bundle.open(site / "bundle"), Bundle.open()
     assert bundle.manifest.parent == shipped.model_id
     assert bundle.manifest.files[DETECTOR_GRAPH] == shipped.manifest.files[DETECTOR_GRAPH]
+    assert REFERENCE_HANDS not in bundle.files, "they are labelled on another scale"
+    assert trained_on(bundle, [image_fingerprint(cv2.imread(str(site / "images" / "0.png"), 0))]) == [True]
     assert "non-commercial" in bundle.manifest.provenance.terms
     assert str(Path(sys.prefix)).encode() not in (site / "bundle" / "cascade.onnx").read_bytes()
     assessment = Assessor(bundle, cache_dir=site / "cache").assess(site / "images" / "0.png", "F")
     assert (assessment.scale, assessment.model_id) == ("TW3", bundle.model_id)
     assert assessment.bone_age_months == pytest.approx(READERS_MONTHS, abs=3)
-    assert all(age.months == pytest.approx(READERS_MONTHS, abs=12) for age in assessment.region_ages)
+    assert [age.months for age in assessment.region_ages] == pytest.approx([READERS_MONTHS] * 3, abs=15)
     against_parent = bundle.manifest.metrics["against_parent"]
     assert against_parent["gain_interval_months"][0] > 15
     assert f"Its parent's is {against_parent['mae_months']:.2f}" in second.stdout

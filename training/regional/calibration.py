@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from boneage.inference.manifest import RegionalCalibration
-from boneage.inference.regional import discordance, region_ages
+from boneage.inference.regional import discordance, hidden_regions, region_ages
 from boneage.inference.regions import Region
 from boneage.training.calibration import upper_quantile
 from boneage.training.located import Located, mean_error_months
@@ -52,7 +52,7 @@ def calibrate_regional(
         assert hand.sex
         gaps.append(discordance(parts, list(region_ages(parts, months_of_whole, hand.sex, lines[hand.sex], limits)))[0])
         months.append({region: lines[hand.sex](part.months) for region, part in parts.items()})
-        hidden += any(part.visible < limits.visible_score for part in parts.values())
+        hidden += bool(hidden_regions(parts, months_of_whole, lines[hand.sex], limits))
     spreads = inherited.discordant_spreads if inherited else upper_quantile(gaps, _CONCORDANT_SHARE)
     errors = {region: round(mean_error_months([each[region] for each in months], hands), 2) for region in Region}
     return CalibratedRegional(
