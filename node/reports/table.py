@@ -1,12 +1,6 @@
 """A result as a row of a table."""
 
-import csv
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-
 from boneage.inference.regions import Region
-from boneage.inference.spreadsheet import as_text
 from boneage.node.clinic.result import Result
 from boneage.node.reports import wording
 
@@ -46,13 +40,3 @@ def cells(result: Result) -> dict[str, object]:
     if result.adult_height_range_cm:
         row["adult_height_low_cm"], row["adult_height_high_cm"] = result.adult_height_range_cm
     return row | {"notes": " ".join([*wording.cautions(result), *wording.omissions(result)]) or None}
-
-
-@contextmanager
-def writing(path: Path, columns: Sequence[str]) -> Iterator[Callable[[Mapping[str, object]], None]]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # Without the byte order mark, Excel misreads any name beyond ASCII.
-    with path.open("w", newline="", encoding="utf-8-sig") as stream:
-        rows = csv.DictWriter(stream, columns)
-        rows.writeheader()
-        yield lambda row: rows.writerow({key: as_text(c) if isinstance(c, str) else c for key, c in row.items()})
