@@ -9,6 +9,7 @@ from boneage.inference.crops import HandFrame
 from boneage.inference.references import reference_hands
 from boneage.node.admin.demo.images import HAND
 from boneage.training.errors import TrainingError
+from boneage.training.evaluation.outcomes import error_of
 from boneage.training.references import make
 from tests.support.clinic import boneage_train
 
@@ -63,3 +64,12 @@ def test_many_images_of_a_few_children_make_no_reference_hand(tmp_path):
     with pytest.raises(TrainingError, match="25 children"):
         boneage_train("references", tmp_path / "images", "--labels", labels, "--out", tmp_path / "new")
     assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize("sex", ["F", "M"])
+def test_the_shipped_model_reads_each_of_its_reference_hands_within_six_months(sex):
+    assessor = Assessor()
+    hands = reference_hands(assessor.bundle, sex)
+    errors = {hand.months: error_of(assessor.assess(hand.jpeg, sex), hand.months) for hand in hands}
+    assert min(errors) <= 24 and max(errors) >= 204
+    assert {months: error for months, error in errors.items() if abs(error) > 6} == {}
