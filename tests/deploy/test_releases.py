@@ -139,8 +139,10 @@ def test_upgraded_studies_follow_the_new_rules_from_their_next_change(open_relea
             name: dcmread(bench.node.spool.path(rows[name].spool_name)) for name in ("CORRECTED", "RETAKEN", "REPEATED")
         }
         pacs.offers.clear()
-        bench.run(*sent.values())
+        bench.run(sent["CORRECTED"], sent["RETAKEN"])
         assert not pacs.offers
+        bench.run(sent["REPEATED"])  # its corrected name had been dropped as a duplicate
+        assert structured_reports(pacs)["REPEATED"].PatientName == "ANOTHER^NAME"
 
         bench.run(changed(sent["CORRECTED"], PatientBirthDate="20140101"))
         bench.run(radiograph(**same_study(sent["RETAKEN"])))
