@@ -60,7 +60,7 @@ def fit(sources: Sources, recipe: Recipe, out: Path, work: Path, base: Bundle | 
     answers = list(estimates(model.network, corpus.training, model.preprocessing, "Reading the training hands"))
     if recipe.regional.enabled:
         settled = recipe.model_copy(update={"preprocessing": model.preprocessing})
-        model = _with_regions(model, answers, corpus, settled, work, parent, readers and readers.regional)
+        model = _with_regions(model, answers, corpus, settled, work, parent, readers.regional if readers else None)
     if rank() == 0:
         counts = {
             "training_images": len(corpus.training),

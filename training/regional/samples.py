@@ -41,7 +41,7 @@ class RegionalSamples:
         picture = augmentation.to_unit_range(picture)
         picture = augmentation.vary(picture, frame.reach_px, self.recipe.strong_augmentation, random)
         add_clutter(picture, frame, random)
-        hand, hidden = Hand.of(picture, frame, self.preprocessing), np.zeros(3)
+        hand, hidden = Hand.of(picture, frame, self.preprocessing), np.zeros(3, np.float32)
         if random.random() < self.recipe.obstructed:
             picture, hidden = obstruct(hand, random)
             hand = replace(hand, pixels=picture, background=0.0, bone=1.0)
