@@ -1,11 +1,10 @@
 """The `boneage` command.
 
-Each public module here is one command: it holds a function named after itself, or a Typer group named `app`.
+Each public module here is one of the commands below: a function named after the module, or a Typer group named `app`.
 """
 
 import importlib
 import os
-import pkgutil
 import sys
 from typing import Annotated
 
@@ -15,7 +14,13 @@ from boneage.inference.command_help import PlainHelpGroup
 from boneage.node.errors import NodeError
 from boneage.node.runtime.lifetime import stop_with_supervisor
 
-_FIRST = ("demo", "init", "check", "serve", "assess", "status", "show", "retry", "withdraw")
+_HEADINGS = {
+    "Set up": ("demo", "init", "check", "serve", "user"),
+    "Daily work": ("status", "show", "retry", "withdraw", "confirm", "backup", "restore"),
+    "Research and models": ("assess", "backfill", "scanners", "export", "model"),
+    "One process at a time, across machines": ("listener", "worker", "sender", "console"),
+}
+_COMMANDS = {name: heading for heading, names in _HEADINGS.items() for name in names}
 
 
 def _print_version(wanted: bool) -> None:
@@ -36,17 +41,15 @@ def _root(
 
 def build_app(wanted: str | None = None) -> typer.Typer:
     """All commands, or only the wanted one, which then starts without the others' imports."""
-    names = [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
-    names.sort(key=lambda name: _FIRST.index(name) if name in _FIRST else len(_FIRST))
     app = typer.Typer(
         cls=PlainHelpGroup, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, callback=_root
     )
-    for name in [wanted] if wanted in names else names:
+    for name in [wanted] if wanted in _COMMANDS else _COMMANDS:
         module = importlib.import_module(f"{__name__}.{name}")
         if hasattr(module, "app"):
-            app.add_typer(module.app, name=name)
+            app.add_typer(module.app, name=name, rich_help_panel=_COMMANDS[name])
         else:
-            app.command(name)(getattr(module, name))
+            app.command(name, rich_help_panel=_COMMANDS[name])(getattr(module, name))
     return app
 
 

@@ -13,7 +13,8 @@ from boneage.node.cli._text import plain
 def export(
     out: Annotated[Path, typer.Argument(help="A new folder.")],
     scanner: Annotated[
-        list[str] | None, typer.Option(help="Only this scanner, by its name or a part of it. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Only this scanner, by its name or a part of it. Repeatable."),
     ] = None,
     hold_back: Annotated[
         float, typer.Option(min=0, max=0.9, help="The share of children to leave out, to judge the new model by.")

@@ -53,7 +53,7 @@ def add(
     bundle: Annotated[Path | None, typer.Argument(help="A bundle's folder. By default the shipped one.")] = None,
     config: Config = None,
 ) -> None:
-    """Check a bundle's format and hashes, prove it on the engine, and copy it into the node. No result changes."""
+    """Check a bundle's format and hashes, test it on the engine, and copy it into the node. No result changes."""
     from boneage.node.models import registry, store
     from boneage.node.work import engine
 

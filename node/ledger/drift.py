@@ -49,14 +49,14 @@ class DriftRow(Base):
 
     scanner: Mapped[str] = mapped_column(primary_key=True)
     accepted_from_id: Mapped[int | None]
-    """An administrator has accepted the scanner's look as it was from this image on."""
+    """An administrator has accepted the scanner's images as normal, from this one on."""
     findings: Mapped[dict[str, Any]]
 
 
 class Accepted(NamedTuple):
     """Image IDs, or 0 where nothing has been accepted."""
 
-    look_from_id: int = 0
+    baseline_from_id: int = 0
     through_id: int = 0
 
 
@@ -90,8 +90,8 @@ def store(session: Session, measured: Sequence[tuple[Findings, Accepted]]) -> No
         session.add(row)
 
 
-def accept(session: Session, scanner: str, look_from_id: int | None) -> bool:
-    """Lower the scanner's flags, and with `look_from_id` take its look from that image on as normal.
+def accept(session: Session, scanner: str, baseline_from_id: int | None) -> bool:
+    """Lower the scanner's flags, and with `baseline_from_id` take its images from that one on as normal.
 
     False where that is nothing.
     """
@@ -102,11 +102,11 @@ def accept(session: Session, scanner: str, look_from_id: int | None) -> bool:
     raised = found.flags.keys() - {Flag.NEW}
     if of_results := raised & {Flag.REFUSALS, Flag.DISAGREEMENT}:
         found.accepted_through_id = session.scalar(select(func.max(ImageRow.id))) or 0
-    if look_from_id and not (of_results and of_results == raised):
-        row.accepted_from_id = look_from_id
+    if baseline_from_id and not (of_results and of_results == raised):
+        row.accepted_from_id = baseline_from_id
     found.flags = {flag: text for flag, text in found.flags.items() if flag not in raised}
     row.findings = found.model_dump(mode="json")
-    return bool(raised or look_from_id)
+    return bool(raised or baseline_from_id)
 
 
 def waiting_live_images(session: Session) -> int:

@@ -1,4 +1,4 @@
-"""How often the watch flags a scanner, with and without a change, on real radiographs that the model never saw.
+"""How often drift detection flags a scanner, with and without a change, on real radiographs that the model never saw.
 
 python -m tests.benchmarks.drift_flags IMAGES LABELS.csv choosing|reporting
 

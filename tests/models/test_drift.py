@@ -23,7 +23,7 @@ from tests.support.double import Sees
 OTHER_LOOK = {"rows": 300}
 
 
-def watched(site):
+def drift_findings(site):
     monitor.DriftMonitor(site.node).refresh()
     with site.node.ledger.reading() as session:
         return {each.scanner: each for each in drift.findings(session)}
@@ -34,33 +34,33 @@ def test_scanner_is_new_then_quiet_then_flagged_when_it_changes_until_that_is_ac
     for name, value in {"FEWEST_HANDS": 15, "LATEST_HANDS": 15, "DISTANCE_LIMIT": 0.3, "DRIFT_LIMIT": 0.3}.items():
         monkeypatch.setattr(flags, name, value)
     site.assess(1, Manufacturer="CR")
-    assert set(watched(site)["CR"].flags) == {"new"}
+    assert set(drift_findings(site)["CR"].flags) == {"new"}
     with pytest.raises(NodeError, match="has sent 1 hands"):
         monitor.accept(site.actor, "CR")
     site.assess(14, Manufacturer="CR")
-    assert watched(site)["CR"].flags == {}
+    assert drift_findings(site)["CR"].flags == {}
 
     site.assess(15, Manufacturer="CR", **OTHER_LOOK)
-    assert set(watched(site)["CR"].flags) == {"unfamiliar", "drifting"}
+    assert set(drift_findings(site)["CR"].flags) == {"unfamiliar", "drifting"}
     metrics = exposition(site.node)[0].decode()
     assert 'boneage_scanner_flag{flag="drifting",scanner="CR"} 1.0' in metrics
     assert 'boneage_scanner_flag{flag="new",scanner="CR"} 0.0' in metrics
 
     with monkeypatch.context() as now_within:
         now_within.setattr(flags, "DISTANCE_LIMIT", 5)
-        assert "limit 0.3" in (stays := watched(site)["CR"].flags["unfamiliar"]) and "back within" in stays
+        assert "limit 0.3" in (stays := drift_findings(site)["CR"].flags["unfamiliar"]) and "back within" in stays
 
     monitor.accept(site.actor, "CR")
-    found = watched(site)["CR"]
+    found = drift_findings(site)["CR"]
     assert found.flags == {} and found.distance > 0.3
 
 
-def test_first_survey_waits_for_the_end_of_a_burst(site):
+def test_first_drift_check_waits_for_the_end_of_a_burst(site):
     site.assess(site.node.settings.worker.batch_size + 1, Manufacturer="CR")
     site.execute(update(ImageRow).values(state="open"))
-    assert watched(site) == {}
+    assert drift_findings(site) == {}
     site.execute(update(ImageRow).values(state="done"))
-    assert set(watched(site)) == {"CR"}
+    assert set(drift_findings(site)) == {"CR"}
 
 
 def test_refusals_and_readers_own_ages_flag_their_scanner_alone(site_on_each_ledger):
@@ -72,7 +72,7 @@ def test_refusals_and_readers_own_ages_flag_their_scanner_alone(site_on_each_led
         site.correct(number, bone_age_months=100)
     site.assess(2, Manufacturer="CT", Modality="CT", SOPClassUID=CTImageStorage)
 
-    found = watched(site)
+    found = drift_findings(site)
     assert {name: set(each.flags) - {"new"} for name, each in found.items()} == {
         "High": {"disagreement"},
         "Accepted": set(),
@@ -81,13 +81,13 @@ def test_refusals_and_readers_own_ages_flag_their_scanner_alone(site_on_each_led
     assert (found["High"].bias_months, found["Accepted"].readings, found["Cropped"].refusal_rate) == (-9, 0, 1)
 
     site.promote(site.add("adapted", 9), "For the test")
-    high = watched(site)["High"]
+    high = drift_findings(site)["High"]
     assert (high.readings, high.earlier_readings, "disagreement" in high.flags) == (6, 6, True)
     for name in ("High", "Cropped"):
         monitor.accept(site.actor, name)
-    assert {flag for each in watched(site).values() for flag in each.flags} == {"new"}
+    assert {flag for each in drift_findings(site).values() for flag in each.flags} == {"new"}
     site.execute(update(ImageRow).where(ImageRow.scanner == "Cropped").values(received_at=0))
-    assert "Cropped" not in watched(site)
+    assert "Cropped" not in drift_findings(site)
 
 
 def test_a_few_refusals_raise_no_flag():

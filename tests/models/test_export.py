@@ -44,13 +44,13 @@ def test_folder_is_read_by_training_as_it_is_and_names_nobody(site_on_each_ledge
 
 
 def test_children_are_held_back_whole_and_stay_so_in_later_exports(site, tmp_path):
-    def visit_all():
+    def send_all():
         for child in range(20):
             site.assess(1, PatientID=f"CHILD{child}")
 
-    visit_all()
+    send_all()
     first = export(site.actor, tmp_path / "one", (), hold_back=0.5)
-    visit_all()
+    send_all()
     second = export(site.actor, tmp_path / "two", (), hold_back=0.5)
     assert 0 < first.images == 20 - first.held_back_images < 20
     assert second.images == 2 * first.images

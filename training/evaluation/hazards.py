@@ -1,4 +1,4 @@
-"""Simulated mishaps after which a hand must get its own age or none.
+"""Simulated faults in an image, after which a hand must get its own age or none.
 
 They are kept apart from the obstructions that training draws, so that they test more than the model has seen.
 """

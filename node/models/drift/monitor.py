@@ -52,14 +52,14 @@ class DriftMonitor:
     def _measure(self, session: Session, scanner: str, bundle: Bundle, accepted: Accepted) -> Findings | None:
         if not (refusals := drift.refusals(session, scanner, _LATEST_IMAGES)):
             return None
-        of_hands = session, scanner, bundle.model_id, accepted.look_from_id
+        of_hands = session, scanner, bundle.model_id, accepted.baseline_from_id
         latest = drift.latest_hands(*of_hands, flags.LATEST_HANDS)
         far, far_limit, moved = None, None, None
         if len(latest) >= flags.FEWEST_HANDS:
             self._reference = reference = self._reference or Reference(bundle.source_features())
             directions = _directions(reference, latest)
             far = distance(directions)
-            far_limit = None if accepted.look_from_id else flags.distance_limit(reference.hands)
+            far_limit = None if accepted.baseline_from_id else flags.distance_limit(reference.hands)
             baseline = drift.first_hands(*of_hands, latest[-1].image_id, flags.BASELINE_HANDS)
             if len(baseline) >= flags.FEWEST_HANDS:
                 moved = distance(directions, _directions(reference, baseline))

@@ -1,4 +1,4 @@
-"""Model bundles and their promotions, shadow runs, exports, and the watch on scanners."""
+"""Model bundles and their promotions, shadow runs, exports, and scanners' drift."""
 
 import sqlalchemy as sa
 from alembic import op
