@@ -127,7 +127,8 @@ class Draft:
         return self.name
 
     def close(self) -> None:
-        self.path.unlink(missing_ok=True)
+        with suppress(OSError):  # kept, or on a disk that has turned read-only: it then goes as an abandoned draft
+            self.path.unlink()
         with suppress(OSError):  # a full disk, which write() has reported
             self._file.close()
 

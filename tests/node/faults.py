@@ -174,7 +174,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--servers", action="store_true", help="PostgreSQL and Redis, not the embedded default")
     parser.add_argument("--radiographs", type=Path, help="send these to the shipped model, not patterns to its double")
-    parser.add_argument("--folder", type=Path, help="on a 2 GB file system of its own, which will really be filled")
+    parser.add_argument("--folder", type=Path, help="on a 4 GB file system of its own, which will really be filled")
     options = parser.parse_args()
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))

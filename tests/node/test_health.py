@@ -8,6 +8,7 @@ import sys
 import threading
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime, timedelta
+from unittest.mock import Mock
 
 import httpx
 import psutil
@@ -186,6 +187,16 @@ def test_spools_lost_folders_are_made_again(make_bench, pacs):
             run("find", spool.folder, "-type", "d", "-empty", "-delete")
             assert spool.path(draft.keep()).exists()
         assert problems(bench.node) == ""
+
+
+def test_draft_that_cannot_be_removed_is_closed_and_goes_later(make_bench, pacs, monkeypatch):
+    spool = make_bench(pacs).node.spool
+    with monkeypatch.context() as patch, spool.begin() as draft:
+        draft.write(b"half")
+        patch.setattr("pathlib.Path.unlink", Mock(side_effect=OSError(30, "Read-only file system")))
+    assert draft.path.exists()
+    spool.remove_abandoned_drafts()
+    assert not draft.path.exists()
 
 
 def test_image_that_is_turned_away_fails_health_though_the_self_test_passes(make_bench, pacs, monkeypatch):
