@@ -25,11 +25,11 @@ DRAWS = 1000
 FIRST_OF_SITE_B = 4560
 
 
-def setting(look):
-    """One setting of a look for all its images, as a scanner has."""
+def setting(effect):
+    """One setting of an augmentation for all its images, as a scanner has."""
 
     def scanned(pixels, _):
-        picture = look(augmentation.to_unit_range(pixels), max(pixels.shape) / 400, np.random.default_rng(1))
+        picture = effect(augmentation.to_unit_range(pixels), max(pixels.shape) / 400, np.random.default_rng(1))
         return (255 * augmentation.to_unit_range(picture).clip(0, 1)).astype(np.uint8)
 
     return scanned

@@ -108,7 +108,7 @@ def test_a_model_that_was_trained_on_few_hands_does_not_find_their_like_unfamili
 
 
 @pytest.mark.parametrize("ages", [(10, 210), (12, 60), (170, 210)])
-def test_mix_of_ages_is_no_distance_and_a_look_is(ages):
+def test_mix_of_ages_is_no_distance_and_another_scanner_is(ages):
     hands = partial(drawn, np.random.default_rng(0))
     reference = Reference(SourceFeatures(*hands(2000, 6, 216)))
     assert distance(reference.directions(*hands(100, *ages)[::2])) < flags.DISTANCE_LIMIT

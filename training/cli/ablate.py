@@ -13,7 +13,9 @@ def ablate(
     work: Annotated[Path, typer.Option(help="For checkpoints and decoded images.")],
     recipe: Annotated[str, RECIPE] = "ablation",
     seeds: Annotated[int, typer.Option(min=2, help="Runs of each row.")] = 3,
-    backbone: Annotated[list[str] | None, typer.Option(help="A timm model to compare. Repeat for more.")] = None,
+    backbone: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A timm model to compare. Repeatable.")
+    ] = None,
     label_column: LabelColumns = None,
 ) -> None:
     """Train the recipe with each of the paper's parts changed in turn, and print the errors on held-out children."""

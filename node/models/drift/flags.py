@@ -26,7 +26,7 @@ def distance_limit(source_hands: int) -> float:
     return round(math.sqrt(DISTANCE_LIMIT**2 + 2 * max(1 / source_hands - 1 / _USUAL_SOURCE_HANDS, 0)), 3)
 
 
-def on_looks(hands: int, distance: float | None, limit: float | None, drift: float | None) -> Raised:
+def on_distances(hands: int, distance: float | None, limit: float | None, drift: float | None) -> Raised:
     """There is no `limit` for a scanner whose look has been accepted."""
     if hands < FEWEST_HANDS:
         yield Flag.NEW, f"The model has seen {hands} of the {FEWEST_HANDS} hands needed to judge it. Check its results."

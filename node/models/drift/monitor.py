@@ -84,7 +84,7 @@ class DriftMonitor:
             mae_months=error.value if error else None,
             flags=dict(
                 [
-                    *flags.on_looks(len(latest), far, far_limit, moved),
+                    *flags.on_distances(len(latest), far, far_limit, moved),
                     *flags.on_refusals(sum(refused), len(refused)),
                     *flags.on_readings(_mean_error(unaccepted), blind_error),
                 ]
