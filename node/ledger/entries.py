@@ -85,7 +85,11 @@ def amend(
     signature: Signature | None,
 ) -> bool:
     """False where it changes nothing. A bone age signs the report, even where it only repeats the reported one."""
-    before = studies.result_of(row)
+    before, sex = studies.result_of(row), decide(studies.load(session, study.id)).sex
+    if sex != before.sex:  # no report follows a correction while the study is withdrawn
+        if typed.bone_age_months is not None and typed.sex is None:
+            raise AmendmentError(f"The patient's sex is now {sex or 'unknown'}. Enter the sex with your bone age.")
+        before = before.model_copy(update={"sex": sex})
     signature = signature if typed.bone_age_months is not None and not study.trial else None
     if (amendment := changes.news(before, typed)) is None:
         if typed.bone_age_months is not None:

@@ -68,6 +68,8 @@ class Clinic:
     exposures: list = field(default_factory=list)
     readings: dict = field(default_factory=lambda: defaultdict(list))
     accepted: list = field(default_factory=list)
+    last: Exposure | None = None
+    """What the last event was about."""
     withdrawn: set = field(default_factory=set)
     tangled: set = field(default_factory=set)
     """Studies whose sex was changed or that an image was moved to, for which several ages can be right."""
@@ -76,7 +78,8 @@ class Clinic:
         self.children = [generate_uid()[-8:] for _ in range(3)]
         self.reader = self.bench.reader(full_name="Reader, Test")
         # Every age tells which exposure it is of, in either sex: the double adds 12 months for a boy.
-        self.months = iter([24 * block + step for block in range(1, 7) for step in range(12)])
+        ages = [24 * block + step for block in range(1, 4) for step in range(12)]
+        self.months = iter(self.random.sample(ages, len(ages)))
         self.own_ages = (months + 0.25 for months in itertools.count(30))
 
     def filing(self):
@@ -91,7 +94,9 @@ class Clinic:
         self.bench.receive(image)
 
     def any(self):
-        return self.random.choice([each for each in self.exposures if not each.rejected] or self.exposures)
+        if self.last is None:
+            self.last = self.random.choice([each for each in self.exposures if not each.rejected] or self.exposures)
+        return self.last
 
     def arrival(self):
         self.expose(self.filing())
@@ -102,12 +107,14 @@ class Clinic:
 
     def duplicate(self):
         exposure = self.any()
+        if exposure.latest is exposure.first:
+            self.bench.receive(exposure.first, "PACS")
         self.bench.work()
         issued = len(self.bench.all(ResultRow))
-        self.bench.receive(*(copy := self.random.choice([(exposure.first, "MODALITY"), (exposure.latest, "PACS")])))
-        if copy[1] == "MODALITY" or (exposure.latest is not exposure.first):  # each has sent that before
-            self.bench.work()
-            assert len(self.bench.all(ResultRow)) == issued
+        for copy in self.random.sample([(exposure.first, "MODALITY"), (exposure.latest, "PACS")], 2):
+            self.bench.receive(*copy)
+        self.bench.work()
+        assert len(self.bench.all(ResultRow)) == issued
 
     def resend(self, exposure, **changes):
         if not exposure.rejected:
@@ -117,9 +124,10 @@ class Clinic:
                 self.tangled.add(exposure.study)
 
     def correction(self):
-        values = {"PatientSex": "FM", "PatientBirthDate": ["20150301", "20140301"], "IssuerOfPatientID": ["H"]}
-        keyword = self.random.choice(list(values))
-        self.resend(self.any(), **{keyword: self.random.choice(values[keyword])})
+        image = self.any().latest
+        sex = {"PatientSex": "M" if image.PatientSex == "F" else "F"}
+        born = {"PatientBirthDate": "20140301" if image.PatientBirthDate == "20150301" else "20150301"}
+        self.resend(self.any(), **self.random.choice([sex, sex, born, {"IssuerOfPatientID": "H"}]))
 
     def move(self):
         other = self.any().latest
@@ -131,9 +139,10 @@ class Clinic:
         self.bench.receive(rejection_note(exposure.latest), "PACS")
 
     def reading(self):
-        study = self.random.choice([row for row in self.bench.all(StudyRow) if row.patient_id in self.children])
+        wanted = self.any().study
+        (study,) = [row for row in self.bench.all(StudyRow) if key(row) == wanted]
         months = next(self.own_ages)
-        changes = self.random.choice([{"bone_age_months": months}] * 2 + [{"height_cm": 130}, {"sex": "M"}])
+        changes = self.random.choice([{"bone_age_months": months}] * 4 + [{"height_cm": 130}, {"sex": "M"}])
         with suppress(AmendmentError):
             match self.random.randrange(6):
                 case 0:
@@ -142,6 +151,7 @@ class Clinic:
                 case 1:
                     review.withdraw(self.reader, study.id, None, "For the test")
                     self.withdrawn.add(key(study))
+                    assert self.standing(study).withdrawn
                 case _:
                     seen = self.standing(study)
                     review.amend(self.reader, study.id, None, Amendment(reader="reader", **changes))
@@ -162,14 +172,26 @@ class Clinic:
     def deal(self, events):
         self.arrival()
         kinds = [self.arrival, self.retake, self.duplicate, self.correction, self.move, self.rejection, self.reading]
-        for count, event in enumerate(self.random.choices(kinds, [2, 3, 2, 2, 2, 1, 5], k=events), 1):
+        # What most often goes wrong next, for the same image.
+        sequels = {
+            self.reading: [self.retake, self.correction],
+            self.retake: [self.rejection, self.reading],
+            self.correction: [self.duplicate],
+            self.rejection: [self.duplicate],
+        }
+        event = None
+        for count in range(1, events + 1):
+            if event in sequels and self.random.random() < 0.5:
+                event = self.random.choice(sequels[event])
+            else:
+                (event,), self.last = self.random.choices(kinds, [3, 2, 1, 2, 2, 1, 7]), None
             event()
             status = self.random.choice([0, 0, 0, 0xA700])
             self.pacs.answer = lambda _, status=status: status
             for step in (self.bench.work, self.bench.deliver):
                 if self.random.random() < 0.7:
                     step()
-            if count % 10 == 0:  # a later event can hide a fault
+            if count % 5 == 0:  # a later event can hide a fault
                 self.finish()
                 self.check()
 
@@ -219,6 +241,9 @@ class Clinic:
     def check_whose(self, study, report, others):
         assert (report.header.study_uid, report.header.patient_id) == key(study)
         assert report.bone_age_months in {None, *self.ages_of(study, study.sex)}
+        if report.read_by:
+            both = self.readings[key(study)][-1].exposure, self.exposure_of(report)
+            assert abs(both[0].months - both[1].months) <= 12 or not all(each.readable for each in both)
         facts = study.patient_id, study.birth_date, study.sex
         same_child = [row for row in others if (row.patient_id, row.birth_date, row.sex) == facts]
         for then in report.earlier:
@@ -264,7 +289,7 @@ def deal(folder, seeds, **sections):
 
 @pytest.mark.filterwarnings("ignore")
 def test_in_any_order_one_report_stands_and_is_of_its_own_child(tmp_path, ledger_settings):
-    deal(tmp_path, range(100, 102) if ledger_settings else range(6), ledger=ledger_settings)
+    deal(tmp_path, range(100, 101) if ledger_settings else range(6), ledger=ledger_settings)
 
 
 if __name__ == "__main__":

@@ -147,6 +147,16 @@ class TestWithdrawal:
         bench.run(retake := radiograph(**same_study(image), Laterality="R"))
         assert [bone_age(report) for report in pacs.reports(image)] == [expected_age(image), 200, expected_age(retake)]
 
+    def test_sex_that_was_corrected_meanwhile_is_pointed_out_before_she_gives_an_age(self, make_bench, pacs):
+        bench = make_bench(pacs)
+        (row,) = bench.run(image := radiograph())
+        review.withdraw(bench.reader(), row.id, None, "A slip")
+        bench.run(changed(image, PatientSex="M"))
+        with pytest.raises(AmendmentError, match="sex is now M"):
+            bench.amend(row.id, bone_age_months=90)
+        bench.amend(row.id, bone_age_months=90, sex="M")
+        assert (bench.result(row.id).sex, bench.result(row.id).bone_age_months) == ("M", 90)
+
     def test_report_that_never_left_needs_none(self, bench, pacs):
         number = bench.receive(radiograph())
         bench.work()
