@@ -289,7 +289,7 @@ def deal(folder, seeds, **sections):
 
 @pytest.mark.filterwarnings("ignore")
 def test_in_any_order_one_report_stands_and_is_of_its_own_child(tmp_path, ledger_settings):
-    deal(tmp_path, range(100, 101) if ledger_settings else range(6), ledger=ledger_settings)
+    deal(tmp_path, range(100, 101) if ledger_settings else range(10), ledger=ledger_settings)
 
 
 if __name__ == "__main__":
