@@ -1,7 +1,7 @@
 """The one value from which every form of a report is written."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from datetime import date
 from typing import Any, Self
@@ -38,6 +38,8 @@ class Predecessor(BaseModel):
     mature: bool = False
     at_or_below: bool = False
     withdrawn: bool = False
+    void: bool = False
+    """It was withdrawn, or its image has left the study and may be another child's."""
 
 
 class Signature(BaseModel):
@@ -147,11 +149,11 @@ class Result(BaseModel):
         """The same figures as a new, signed report."""
         return self.reissued().model_copy(update={"issued_at": signature.at, "signature": signature})
 
-    def replacing(self, predecessors: Sequence["Result"]) -> Self:
-        """`predecessors` are the reports that destinations hold, oldest first."""
+    def replacing(self, predecessors: Sequence["Result"], void_uids: Collection[str] = ()) -> Self:
+        """`predecessors` are the reports that destinations hold, oldest first. A void one's age is not repeated."""
         last = predecessors[-1]._as_predecessor() if predecessors else None
-        if last and self.withdrawn:
-            last = last.model_copy(update={"bone_age_months": None, "mature": False, "at_or_below": False})
+        if last and (self.withdrawn or (last.uid in void_uids and not last.withdrawn)):
+            last = Predecessor(uid=last.uid, issued_at=last.issued_at, bone_age_months=None, void=True)
         older = tuple(each.uid for each in predecessors[:-1])
         return self.model_copy(update={"replaces": last, "also_replaces": older})
 

@@ -194,7 +194,8 @@ def _issue(
 ) -> _Standing:
     image = session.get_one(ImageRow, image_id)
     sent = deliveries.sent(session, study.id) if previous else {}
-    result = result.replacing(routing.predecessors(policy.destinations, sent))
+    void_uids = _void_uids(session, study) if sent else ()
+    result = result.replacing(routing.predecessors(policy.destinations, sent), void_uids)
     same_figures_as = previous.result.uid if previous and unchanged else None
     # A report in a study that the archive has emptied would bring that study back.
     to_archives = not (result.withdrawn and image.removal is Removal.MISFILED)
@@ -238,6 +239,12 @@ def _issue(
         notices.add(session, image_id, f"{message}, no longer among the destinations. Withdraw it there by hand.")
     _note_review(session, study, image_id, result, previous, cause)
     return _Standing(row, result)
+
+
+def _void_uids(session: Session, study: StudyRow) -> Sequence[str]:
+    void = (ResultRow.standing == Standing.WITHDRAWN) | ImageRow.removal.is_not(None)
+    uids = select(ResultRow.document["uid"].as_string()).join(ResultRow.image)
+    return session.scalars(uids.where(ResultRow.study_id == study.id, void)).all()
 
 
 def _features(session: Session, image_id: int, cause: Cause) -> bytes | None:

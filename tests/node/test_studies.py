@@ -134,6 +134,13 @@ class TestMovesAndRejections:
         (notice,) = bench.all(NoticeRow)
         assert pacs.reports(misfiled, Form.PICTURE)[0].SOPInstanceUID in notice.message
 
+    def test_report_of_the_image_that_is_left_does_not_repeat_the_misfiled_ones_age(self, site, pacs):
+        site.run(own := hand(100), misfiled := hand(108, **same_study(own)))
+        site.run(changed(misfiled, PatientID="OTHER", StudyInstanceUID=generate_uid()))
+        _, replaced, last = pacs.reports(own)
+        assert (bone_age(last), predecessor(last)) == (100, replaced.SOPInstanceUID)
+        assert ("which gave" in words(replaced), "which gave" in words(last)) == (True, False)
+
     def test_image_moved_within_one_patient_is_withdrawn_in_the_pacs(self, site, pacs):
         site.run(image := hand(100), moved := changed(image, StudyInstanceUID=generate_uid()))
         assert (ages(pacs, image), ages(pacs, moved)) == ([100, None], [100])

@@ -48,6 +48,8 @@ def changes(result: Result) -> list[str]:
         when = phrases.moment(old.issued_at)
         if result.withdrawn:
             lines.append(f"Withdraws the report of {when}, whose figures must not be used.")
+        elif old.void:
+            lines.append(f"Replaces the report of {when}, whose figures must not be used.")
         elif old.withdrawn:
             lines.append(f"Replaces the withdrawal of {when}.")
         else:
