@@ -30,7 +30,7 @@ def backfill(
     ] = None,
     description: Annotated[
         list[str] | None,
-        typer.Option(help="Take studies with this phrase in their description, not those that name bone age."),
+        typer.Option(metavar="PHRASE", help="Take studies described so, not those that name bone age. Repeatable."),
     ] = None,
     send: Annotated[bool, typer.Option("--send", help="Also send the reports to the destinations.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the studies, and retrieve nothing.")] = False,

@@ -12,10 +12,13 @@ from boneage.node.runtime.lifetime import termination
 def demo(
     files: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[FILE]...", exists=True, help="DICOM, PNG or JPEG, or folders. By default our hand."),
+        typer.Argument(
+            metavar="[FILE]...", exists=True, help="DICOM, PNG or JPEG, or folders. By default a demo hand."
+        ),
     ] = None,
     sex: Annotated[
-        Literal["F", "M"] | None, typer.Option(case_sensitive=False, help="For PNG and JPEG files, which state none.")
+        Literal["F", "M"] | None,
+        typer.Option(case_sensitive=False, metavar="F|M", help="For PNG and JPEG files, which state none."),
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Save the objects that reach the PACS.")] = None,
     console: Annotated[bool, typer.Option("--console", help="Stay open, and print a link to the console.")] = False,

@@ -83,7 +83,7 @@ def _of_models_and_scanners(serving: InService, scanners: Sequence[Findings]) ->
         if model_id:
             in_service.add_metric([role, model_id], 1)
     yield in_service
-    flags = GaugeMetricFamily("boneage_scanner_flag", "Whether a scanner needs a look.", labels=["scanner", "flag"])
+    flags = GaugeMetricFamily("boneage_scanner_flag", "Whether a scanner has this flag.", labels=["scanner", "flag"])
     for each, flag in itertools.product(scanners, Flag):
         flags.add_metric([each.scanner, flag], flag in each.flags)
     yield flags
