@@ -132,12 +132,13 @@ def test_it_resumes_after_a_kill_and_a_live_image_goes_first(node, past, sheet):
     resumed = node.start("backfill", *options(sheet, "2020-03-01", "2020-03-03"))
     node.wait(lambda: all(node.rows(image) for image in others), "the last day")
     node.send(live := radiograph())
+    node.wait(lambda: node.rows(live)[0].finished_at, "the live image, past the one that is stuck")
     hold.unlink()
 
     assert resumed.wait(90) == 0, node.log
     assert [len(node.rows(image)) for image in (stuck, *others)] == [1] * 19
     assert sorted(float(row["bone_age_months"]) for row in rows(sheet)) == sorted(map(expected_age, (stuck, *others)))
-    assert node.rows(live)[0].finished_at < max(node.rows(image)[0].finished_at for image in others)
+    assert node.rows(live)[0].finished_at < node.rows(stuck)[0].finished_at
 
 
 def test_a_dry_run_finds_more_studies_than_the_pacs_gives_at_once(node, past, sheet):

@@ -57,7 +57,7 @@ def test_real_radiographs_each_yield_one_valid_report_in_their_study(node, ortha
         assert "not from a certified medical device" in dump.stdout
         if bone_age(report) is not None:
             errors.append(abs(bone_age(report) - label.bone_age_months))
-            assert sum(item.ValueType == "SCOORD" for item in content_items(report)) == 3
+            assert sum(item.ValueType == "SCOORD" for item in content_items(report)) in (3, 4)  # by regional ages
             for expected in ("Greulich", model_id, '"Male"' if label.sex == "M" else '"Female"'):
                 assert expected in dump.stdout
     print(f"{len(errors)} of {len(images)} assessed, with a mean absolute error of {np.mean(errors):.2f} months")

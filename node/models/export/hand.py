@@ -79,6 +79,9 @@ def _background(unlettered: NDArray[Any], hand: NDArray[np.bool_]) -> NDArray[An
     """Blurred from what lies outside the hand alone, so that the hand gets no glow."""
     outside = (~hand).astype(np.float32) + 1e-4
     plain = cv2.morphologyEx(unlettered, cv2.MORPH_OPEN, _square(0.2))
+    # Opening spreads dark lettering, which would leave the hand in a halo of brighter air.
+    rim = hand & (cv2.erode(hand.astype(np.uint8), _disc(2 * _HALO)) == 0)
+    plain = np.maximum(plain, np.median(unlettered[rim]) if rim.any() else 0)
     sigma_px = _BLUR * _WORKING_REACH_PX
     return cv2.GaussianBlur(plain * outside, (0, 0), sigma_px) / cv2.GaussianBlur(outside, (0, 0), sigma_px)
 
