@@ -1,6 +1,8 @@
 """Takes radiographs through the detector and the age networks, to an assessment or a refusal."""
 
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -57,6 +59,8 @@ class _Readable(NamedTuple):
 class Assessor:
     """Loads a bundle, by default the shipped one, and proves its engines. Threads may share one."""
 
+    _networks_at_once = 1
+
     def __init__(
         self,
         bundle: Bundle | Path | str | None = None,
@@ -67,10 +71,12 @@ class Assessor:
         self.bundle = bundle if isinstance(bundle, Bundle) else Bundle.open(bundle)
         self.model_id = self.bundle.model_id
         self._manifest = self.bundle.manifest
+        self._networks_at_once = 1 if threads == 1 else 2
         cache_dir = Path(cache_dir) if cache_dir else None
         proven = partial(ProvenEngine, self.bundle, kind=engine, cache_dir=cache_dir, threads=threads)
         self._detector_engine, self._cascade_engine = proven(DETECTOR_GRAPH), proven(CASCADE_GRAPH)
-        self._regional_engine = proven(REGIONAL_GRAPH) if self._manifest.calibration.regional else None
+        half = max((threads or os.cpu_count() or 1) // 2, 1)  # it runs beside the cascade
+        self._regional_engine = proven(REGIONAL_GRAPH, threads=half) if self._manifest.calibration.regional else None
         self.engine_name, self.engine_description = self._cascade_engine.name, self._cascade_engine.description
         self.detector = Detector(self._detector_engine, self._manifest.detector_px, self._manifest.limits.region_score)
 
@@ -124,12 +130,14 @@ class Assessor:
     def _read(self, readable: Sequence[_Readable]) -> list[HandResult]:
         settings, sexes = self._manifest.preprocessing, [each.sex for each in readable]
         hands = self.detector.posed([(each.plate.pixels, each.regions) for each in readable], settings)
-        wholes = estimate(
-            self._cascade_engine, [hand.crops(settings) for hand in hands], sexes, settings.mirror_average
-        )
-        parts: list[RegionEstimates] = (
-            estimate_regions(self._regional_engine, hands, sexes) if self._regional_engine else [{} for _ in hands]
-        )
+        # One small network keeps a second core only half busy, so the two run side by side.
+        with ThreadPoolExecutor(self._networks_at_once) as pool:
+            regional = (
+                pool.submit(estimate_regions, self._regional_engine, hands, sexes) if self._regional_engine else None
+            )
+            crops = [hand.crops(settings) for hand in hands]
+            wholes = pool.submit(estimate, self._cascade_engine, crops, sexes, settings.mirror_average).result()
+        parts: list[RegionEstimates] = regional.result() if regional else [{} for _ in hands]
         results = []
         for (plate, regions, length_px, sex), hand, whole, part in zip(readable, hands, wholes, parts, strict=True):
             outline = partial(plate.outline, hand.image_frame)
