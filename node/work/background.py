@@ -13,8 +13,8 @@ _TIMER_SECONDS = 1
 
 
 class Background:
-    def __init__(self, work_once: Callable[[], bool], stopping: threading.Event) -> None:
-        """`work_once` takes one batch, and says whether there was one."""
+    def __init__(self, work_once: Callable[[int], bool], stopping: threading.Event) -> None:
+        """`work_once` is given its thread's number, takes one batch, and says whether there was one."""
         self._work_once, self._stopping = work_once, stopping
         self._woken, self._allowed = threading.Event(), threading.Event()
         self._allowed.set()
@@ -22,7 +22,7 @@ class Background:
     @contextmanager
     def running(self) -> Iterator[None]:
         """The batches in hand are finished on leaving."""
-        threads = [threading.Thread(target=self._run, name="background", daemon=True) for _ in range(THREADS)]
+        threads = [threading.Thread(target=self._run, args=[n], name="background", daemon=True) for n in range(THREADS)]
         for thread in threads:
             thread.start()
         try:
@@ -46,8 +46,8 @@ class Background:
         self._allowed.set()
         self._woken.set()
 
-    def _run(self) -> None:
+    def _run(self, number: int) -> None:
         while self._allowed.wait() and not self._stopping.is_set():
-            if not self._work_once():
+            if not self._work_once(number):
                 self._woken.wait(_TIMER_SECONDS)
                 self._woken.clear()

@@ -31,8 +31,6 @@ log = logging.getLogger(__name__)
 
 _TIMER_SECONDS = 1
 _OUTAGE_PAUSE_SECONDS = 3
-_CPU_BACKFILL_BATCH = 2
-"""A live image waits its turn at the engine, and a CPU takes as long over a batch as over its images one by one."""
 
 
 def run_worker(node: Node) -> int:
@@ -105,8 +103,13 @@ class Worker:
         while self._work_once(live_only):
             pass
 
-    def _work_if_due(self) -> bool:
-        return self._work_once(live_only=False, look_first=True)
+    def _work_if_due(self, thread: int) -> bool:
+        # On a CPU a live image shares the cores with whatever is under way, so only one past image may be.
+        return self._work_once(live_only=thread > 0 and self._on_cpu, look_first=True)
+
+    @property
+    def _on_cpu(self) -> bool:
+        return self.assessor.engine_name.startswith("openvino")
 
     def _work_once(self, live_only: bool, look_first: bool = False) -> bool:
         """Whether there was anything to do. `look_first` spares the ledger a write when that is unlikely."""
@@ -139,9 +142,7 @@ class Worker:
     def _claim(self, live_only: bool) -> list[Job]:
         settings = self._node.settings
         size = settings.worker.batch_size
-        backfill = (
-            0 if live_only else size if not self.assessor.engine_name.startswith("openvino") else _CPU_BACKFILL_BATCH
-        )
+        backfill = 0 if live_only else 1 if self._on_cpu else size
         with self._node.ledger.writing(durable=False) as session:
             return jobs.claim(session, self._node.name, size, settings.ledger.lease_seconds, backfill)
 
