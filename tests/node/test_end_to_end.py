@@ -1,5 +1,6 @@
 """The shipped model, from a modality to a PACS."""
 
+import re
 import subprocess
 import sys
 
@@ -98,6 +99,7 @@ def test_demo_shows_the_report_for_its_own_hand(tmp_path):
     assert (shown.returncode, shown.stderr) == (0, "")
     months = bone_age(dcmread(tmp_path / "reports" / "1-sr.dcm"))
     assert (f"{months:g} mo" in shown.stdout, "no real child" in shown.stdout, 96 < months < 144) == (True,) * 3
+    assert len(set(re.findall(r"Skeletal age of the region \((.+)\):", shown.stdout))) == 3
 
 
 def test_demo_sends_the_files_that_it_is_given_and_guesses_no_sex(tmp_path):

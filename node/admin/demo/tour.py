@@ -24,6 +24,7 @@ from boneage.node.errors import NodeError
 from boneage.node.ledger.processes import FAILED
 from boneage.node.ledger.search import latest_image
 from boneage.node.ledger.tables import ObjectRow
+from boneage.node.reports.sr import codes
 from boneage.node.runtime import logs
 from boneage.node.runtime.monitoring import judge, status
 from boneage.node.runtime.node import Node
@@ -117,12 +118,16 @@ class Tour:
 
 
 def content_lines(item: Dataset, depth: int = 0) -> Iterator[tuple[int, str]]:
-    """An SR's numbers with what qualifies them, and its words. Observers, tracking and regions are left out."""
+    """An SR's numbers with what qualifies them, and its words. Observers, tracking and outlines are left out."""
+    site = ""
     for child in item.get("ContentSequence", ()):
         if child.RelationshipType == "HAS OBS CONTEXT" or "ConceptNameCodeSequence" not in child:
             continue
         name = child.ConceptNameCodeSequence[0].CodeMeaning
+        if name == codes.FINDING_SITE.meaning:
+            site = child.ConceptCodeSequence[0].CodeMeaning
         if child.ValueType == "NUM":
+            name = f"{name} ({site})" if name == codes.REGION_AGE.meaning else name
             measured = child.MeasuredValueSequence[0]
             unit = measured.MeasurementUnitsCodeSequence[0].CodeValue
             yield depth, f"{name}: {float(measured.NumericValue):g} {'' if unit == '1' else unit}".strip()
