@@ -15,11 +15,10 @@ from boneage.node.clinic.header import SourceHeader
 from boneage.node.errors import NodeError
 from boneage.node.ledger import arrivals
 from boneage.node.ledger.spool import Draft
+from boneage.node.ledger.tables import LONGEST_TEXT
 from boneage.node.runtime.node import Node
 
 log = logging.getLogger(__name__)
-
-_LONGEST_TEXT = 256  # keeps a sloppy value within what PostgreSQL can index
 
 
 class NotAdmittedError(NodeError):
@@ -39,7 +38,7 @@ def admit_trial(node: Node, file: Path, calling_ae: str, sex: Sex | None = None,
             raise NotAdmittedError("The sex given is not the one in the header. Correct whichever is wrong.")
         if sex:
             columns["sex"] = columns["header"]["sex"] = sex.value
-        columns["description"] = "".join(filter(str.isprintable, name))[:_LONGEST_TEXT] or columns["description"]
+        columns["description"] = "".join(filter(str.isprintable, name))[:LONGEST_TEXT] or columns["description"]
         return _record(node, draft, columns | {"calling_ae": calling_ae, "send_reports": False, "trial": True})
 
 
@@ -93,7 +92,7 @@ def _columns(header: SourceHeader, dataset: Dataset) -> dict[str, Any]:
         "description": header.study_description,
         "scanner": "".join(filter(str.isprintable, " / ".join(filter(None, (make, unit))))),
     }
-    columns: dict[str, Any] = {name: str(value)[:_LONGEST_TEXT] for name, value in texts.items()}
+    columns: dict[str, Any] = {name: str(value)[:LONGEST_TEXT] for name, value in texts.items()}
     return columns | {"header": header.model_dump(mode="json")}
 
 

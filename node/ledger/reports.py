@@ -16,9 +16,17 @@ from boneage.node.clinic.statements import stated
 from boneage.node.clinic.study import Removal
 from boneage.node.ledger import audit, deliveries, jobs, notices, studies
 from boneage.node.ledger.clock import now
-from boneage.node.ledger.tables import BACKFILL, DUPLICATE, ImageRow, ResultRow, Review, Standing, StudyRow, StudyStatus
-
-_LONGEST_TEXT = 256
+from boneage.node.ledger.tables import (
+    BACKFILL,
+    DUPLICATE,
+    LONGEST_TEXT,
+    ImageRow,
+    ResultRow,
+    Review,
+    Standing,
+    StudyRow,
+    StudyStatus,
+)
 
 
 @dataclass(frozen=True)
@@ -173,8 +181,8 @@ def _is_further_image(draft: Draft, standing: _Standing) -> bool:
 
 def _file_under(study: StudyRow, draft: Draft) -> None:
     header, facts = draft.header, draft.facts
-    study.patient_name = header.patient_name[:_LONGEST_TEXT]
-    study.accession_number = header.accession_number[:_LONGEST_TEXT]
+    study.patient_name = header.patient_name[:LONGEST_TEXT]
+    study.accession_number = header.accession_number[:LONGEST_TEXT]
     study.birth_date = facts.birth_date.isoformat() if facts.birth_date else ""
     study.sex = facts.sex or header.sex
     study.study_date = header.taken_on.isoformat() if header.taken_on else ""

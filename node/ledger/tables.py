@@ -34,6 +34,7 @@ BACKFILL = 10
 PRIORITIES = (LIVE, BACKFILL)
 
 DUPLICATE = "duplicate"
+LONGEST_TEXT = 256  # keeps a sloppy value within what PostgreSQL can index
 
 
 class JobState(StrEnum):
