@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from boneage.training.cascade.train import estimates, train_cascade
 from boneage.training.corpus import Corpus
 from boneage.training.recipe import Recipe
+from boneage.training.teachers import taught
 from boneage.training.workspace import fingerprint, whole_file
 
 BACKBONES = ("mobilenetv3_large_100.ra_in1k", "resnet50.a1_in1k")
@@ -59,7 +60,7 @@ def held_out_errors(corpus: Corpus, recipe: Recipe, seed: int, work: Path) -> ND
     labels = [(hand.pixels.name, hand.sex, hand.months) for hand in corpus.training + corpus.held_out]
     result = work / f"errors-{fingerprint(labels, recipe)}.npy"
     if not result.exists():
-        network = train_cascade(corpus.training, (), recipe, work)
+        network = train_cascade(taught(corpus.training, (), recipe, work), (), recipe, work)
         months = [answer.months for answer in estimates(network, corpus.held_out, recipe.preprocessing, "Scoring")]
         with whole_file(result) as path:
             np.save(path, np.abs(np.subtract(months, np.array([hand.months for hand in corpus.held_out]))))

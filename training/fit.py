@@ -26,10 +26,10 @@ from boneage.training.readers import AS_THEY_ARE, Lines, before_the_line, reader
 from boneage.training.recipe import Recipe
 from boneage.training.regional.calibration import calibrate_regional
 from boneage.training.regional.network import Regional
-from boneage.training.regional.train import RegionalData, train_regional
+from boneage.training.regional.train import regional_hands, train_regional
+from boneage.training.teachers import taught, with_either_sex
 
 _SOURCE_FEATURES = 2000
-_OTHER_HANDS_REPEATS = 4
 _MOST_SHOWN = 200
 """Of the held-out hands, for the error that is shown after each epoch."""
 
@@ -54,19 +54,20 @@ def fit(sources: Sources, recipe: Recipe, out: Path, work: Path, base: Bundle | 
     corpus = prepare(sources, recipe, work, base)
     readers = readers_calibration(parent, corpus.training, recipe.limits, work) if parent else None
     lines = readers.lines if readers else AS_THEY_ARE
-    hands, shown = _before(lines, corpus.training), _before(lines, corpus.held_out[:_MOST_SHOWN])
-    network = train_cascade(hands + corpus.other_hands, corpus.not_hands, recipe, work, parent, shown)
+    labelled, shown = _before(lines, corpus.training), _before(lines, corpus.held_out[:_MOST_SHOWN])
+    hands = taught(labelled + corpus.other_hands, corpus.not_hands, recipe, work, parent, shown)
+    network = train_cascade(hands, corpus.not_hands, recipe, work, parent, shown)
     model = _calibrate(network, lines, corpus.held_out, recipe, parent)
-    answers = list(estimates(model.network, corpus.training, model.preprocessing, "Reading the training hands"))
     if recipe.regional.enabled:
         settled = recipe.model_copy(update={"preprocessing": model.preprocessing})
-        model = _with_regions(model, answers, corpus, settled, work, parent, readers.regional if readers else None)
+        inherited = readers.regional if readers else None
+        model = _with_regions(model, hands, corpus.held_out, settled, work, parent, inherited)
     if rank() == 0:
         counts = {
             "training_images": len(corpus.training),
             "refused_images": len(sources.cases) - len(corpus.training) - model.metrics["calibration_images"],
         }
-        _write_bundle(corpus, model._replace(metrics=counts | model.metrics), answers, recipe, base, out)
+        _write_bundle(corpus, model._replace(metrics=counts | model.metrics), hands, recipe, base, out)
 
 
 def _before(lines: Lines, hands: list[Located]) -> list[Located]:
@@ -119,8 +120,8 @@ def _calibrate(
 
 def _with_regions(
     model: _Calibrated,
-    answers: list[Estimate],
-    corpus: Corpus,
+    hands: list[Located],
+    held_out: list[Located],
     recipe: Recipe,
     work: Path,
     parent: Bundle | None,
@@ -130,22 +131,15 @@ def _with_regions(
     lines = inherited.lines if inherited else model.calibration.lines
     fallbacks = [Regional.load(parent)] if parent and inherited else []
     start = deepcopy(fallbacks[0] if fallbacks else Regional(model.network))
-    # Hands from other sources get the cascade's age, or the regional network would take their strangeness for a cast.
-    others = [replace(hand, sex=list(Sex)[number % 2]) for number, hand in enumerate(corpus.other_hands)]
-    answers = answers + list(estimates(model.network, others, recipe.preprocessing))
-    teacher_months = {
-        hand.pixels: model.calibration.lines[hand.sex].then(lines[hand.sex].inverse())(answer.months)
-        for hand, answer in zip(corpus.training + others, answers, strict=True)
-        if hand.sex
-    }
-    hands = (
-        _before(lines, corpus.training)
-        + [replace(hand, months=teacher_months[hand.pixels]) for hand in others] * _OTHER_HANDS_REPEATS
-    )
-    data = RegionalData(hands, teacher_months, _before(lines, corpus.held_out[:_MOST_SHOWN]))
-    whole_months = HeldOut.of(corpus.held_out, model.answers, model.calibration.lines).months.tolist()
-    for network in (train_regional(start, data, recipe, work, bool(fallbacks)), *fallbacks):
-        regional = calibrate_regional(network, lines, corpus.held_out, whole_months, recipe, inherited)
+    if not recipe.teachers:
+        hands = with_either_sex(hands)
+        answers = estimates(model.network, hands, recipe.preprocessing, "Reading the training hands")
+        hands = [replace(hand, teacher_months=answer.months) for hand, answer in zip(hands, answers, strict=True)]
+    hands = regional_hands(hands, {sex: model.calibration.lines[sex].then(lines[sex].inverse()) for sex in Sex})
+    trained = train_regional(start, hands, _before(lines, held_out[:_MOST_SHOWN]), recipe, work, bool(fallbacks))
+    whole_months = HeldOut.of(held_out, model.answers, model.calibration.lines).months.tolist()
+    for network in (trained, *fallbacks):
+        regional = calibrate_regional(network, lines, held_out, whole_months, recipe, inherited)
         if regional.is_usable(model.metrics["calibration_mae_months"]):
             return model._replace(
                 regional=network,
@@ -156,9 +150,9 @@ def _with_regions(
 
 
 def _write_bundle(
-    corpus: Corpus, model: _Calibrated, answers: list[Estimate], recipe: Recipe, base: Bundle, out: Path
+    corpus: Corpus, model: _Calibrated, hands: list[Located], recipe: Recipe, base: Bundle, out: Path
 ) -> None:
-    """`answers` are for the training hands."""
+    """`hands` are those that the cascade learnt from, with any teachers' ages."""
     parent = base if recipe.cascade.start == "shipped" else None
     borrows = parent is not None or corpus.detector is None
     manifest = Manifest(
@@ -184,19 +178,19 @@ def _write_bundle(
             export.write_regional(folder, model.regional, probe.for_regional(model.preprocessing))
         if borrows and recipe.scale == base.manifest.scale and REFERENCE_HANDS in base.files:
             export.copy_files(base, folder, REFERENCE_HANDS)
-        hands = corpus.held_out + corpus.training
-        record_training_images(folder, (np.load(hand.pixels) for hand in hands), parent)
-        export.write_source_features(
-            folder, _source_features(hands, model.answers + answers, len(corpus.held_out), recipe.seed)
-        )
+        images = (np.load(hand.pixels) for hand in corpus.held_out + corpus.training)
+        record_training_images(folder, images, parent, hands[: len(corpus.training)] if recipe.teachers else ())
+        export.write_source_features(folder, _source_features(corpus, model, recipe.seed))
 
 
-def _source_features(hands: list[Located], answers: list[Estimate], held_out: int, seed: int) -> SourceFeatures:
-    """The held-out hands, which come first, and then a sample of the rest."""
-    rest = held_out + np.random.default_rng(seed).permutation(len(hands) - held_out)
-    rows = [*range(held_out), *rest][:_SOURCE_FEATURES]
+def _source_features(corpus: Corpus, model: _Calibrated, seed: int) -> SourceFeatures:
+    """The held-out hands, and then a sample of the rest."""
+    rows = np.random.default_rng(seed).permutation(len(corpus.training))
+    sample = [corpus.training[row] for row in rows[: max(_SOURCE_FEATURES - len(corpus.held_out), 0)]]
+    answers = [*model.answers, *estimates(model.network, sample, model.preprocessing, "Keeping features")]
+    hands = (corpus.held_out + sample)[:_SOURCE_FEATURES]
     return SourceFeatures(
-        np.stack([answers[row].features for row in rows]),
-        np.array([hands[row].months for row in rows], np.float32),
-        np.array([hands[row].sex == Sex.MALE for row in rows], np.float32),
+        np.stack([answer.features for answer in answers[:_SOURCE_FEATURES]]),
+        np.array([hand.months for hand in hands], np.float32),
+        np.array([hand.sex == Sex.MALE for hand in hands], np.float32),
     )

@@ -24,6 +24,13 @@ class Located:
     months: float | None = None
     patient: str = ""
     site: str | None = None
+    teacher_months: float | None = None
+
+    def target_months(self, teacher_weight: float) -> float | None:
+        """What a network is to learn: the label, moved so far towards the teachers' age. Either may be missing."""
+        if self.months is None or self.teacher_months is None:
+            return self.teacher_months if self.months is None else self.months
+        return self.months + teacher_weight * (self.teacher_months - self.months)
 
 
 def in_batches(

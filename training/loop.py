@@ -18,7 +18,7 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 from torch.utils.data import DataLoader, Dataset
 
 from boneage.inference.memory import keep_freed_memory
-from boneage.training.devices import cpu_has_bfloat16, device, rank, wait_for_all, world_size
+from boneage.training.devices import device, gains_from_bfloat16, rank, wait_for_all, world_size
 from boneage.training.errors import TrainingError
 from boneage.training.progress import console, track
 from boneage.training.recipe import Schedule
@@ -45,8 +45,6 @@ class Stage:
     """Written when the stage ends. The checkpoint lies beside it until then."""
     schedule: Schedule
     seed: int
-    mixed_precision_on_cpu: bool = False
-    """Only for a network whose depthwise kernels are frozen: their gradients are far slower in bfloat16."""
     held_out_error: Callable[[Any], float] | None = None
     """A network's mean absolute error in months, to be shown after each epoch."""
 
@@ -69,7 +67,7 @@ def train(network: nn.Module, samples: Samples, objective: Objective, stage: Sta
 
 def _run(network: nn.Module, samples: Samples, objective: Objective, stage: Stage, checkpoint: Path) -> nn.Module:
     schedule, on_gpu = stage.schedule, device().type == "cuda"
-    mixed = schedule.mixed_precision and (on_gpu or (stage.mixed_precision_on_cpu and cpu_has_bfloat16()))
+    mixed = schedule.mixed_precision and gains_from_bfloat16(network)
     torch.backends.cudnn.benchmark = True
     if not on_gpu:
         keep_freed_memory()

@@ -26,7 +26,7 @@ class Schedule(Section):
     weight_decay: float = Field(default=0.02, ge=0)
     average_weights: bool = True
     mixed_precision: bool = True
-    """On a GPU; and for the regional network, on a CPU that has bfloat16."""
+    """On a GPU; and on a CPU that has bfloat16, for a network in which no depthwise kernel learns."""
     compile: bool = False
     """Use `torch.compile`, which repays its minutes only in long runs on a GPU."""
 
@@ -58,6 +58,8 @@ class CascadeRecipe(Section):
     architecture: Architecture = Architecture()
     frozen: tuple[str, ...] = ()
     """Modules of the backbone that do not learn, by timm's names."""
+    depthwise_frozen: bool = False
+    """The depthwise kernels do not learn either, which lets a CPU train in bfloat16."""
     drop_path: float = Field(default=0.0, ge=0, lt=1)
     loss: Loss = Loss()
     schedule: Schedule = Field(default=Schedule(), validate_default=True)
@@ -65,6 +67,10 @@ class CascadeRecipe(Section):
     """The share of samples that are changed to resemble another scanner's, or film or print."""
     unreadable: float = Field(default=0.08, ge=0, lt=1)
     """The share of samples that teach refusal: cut off, blurred, or no hand."""
+    obstructed: float = Field(default=0.12, ge=0, lt=1)
+    """The share of the others that get a cast, a splint, burn-out or missing fingers, and must keep their age."""
+    pose_jitter: float = Field(default=1, ge=0, le=1)
+    """At 1 the crop is turned by about 5 degrees, moved by 3% and scaled by 4.5%, and half are mirrored."""
 
     @field_validator("schedule")
     @classmethod
@@ -81,7 +87,7 @@ class RegionalRecipe(Section):
     schedule: Schedule = Schedule()
     """By default as gentle as the cascade's where a trained regional network is the start."""
     teacher_weight: float = Field(default=0.5, ge=0, le=1)
-    """How far the target is moved from the label to the cascade's age for the whole hand."""
+    """How far the target is moved from the label to the teachers' age for the whole hand, or else the cascade's."""
     strong_augmentation: float = Field(default=0.35, ge=0, le=1)
     obstructed: float = Field(default=0.16, ge=0, lt=1)
     """The share of samples that get a cast, a splint, burn-out or missing fingers."""
@@ -102,16 +108,21 @@ class Recipe(Section):
     detector: DetectorRecipe = DetectorRecipe()
     cascade: CascadeRecipe = CascadeRecipe()
     regional: RegionalRecipe = RegionalRecipe()
-    teacher: CascadeRecipe | None = None
-    """A larger network that is trained first, and whose answers the cascade then learns from."""
+    teacher: CascadeRecipe | tuple[CascadeRecipe, ...] = ()
+    """One or several larger networks that are trained first. With `start = "shipped"` the parent teaches as it is."""
     teacher_weight: float = Field(default=0.7, ge=0, le=1)
+    """How far the cascade's target is moved from the label to the teachers' mean age."""
     limits: Limits = Limits()
     provenance: Provenance = Provenance()
 
+    @property
+    def teachers(self) -> tuple[CascadeRecipe, ...]:
+        return self.teacher if isinstance(self.teacher, tuple) else (self.teacher,)
+
     @model_validator(mode="after")
-    def _check_teacher(self) -> Self:
-        if self.teacher and self.teacher.start == "shipped":
-            raise ValueError('a teacher needs start = "imagenet" or "random"')
+    def _check_teachers(self) -> Self:
+        if self.cascade.start != "shipped" and any(teacher.start == "shipped" for teacher in self.teachers):
+            raise ValueError('a new cascade has no parent, so its teacher needs start = "imagenet" or "random"')
         return self
 
     def after(self, parent: Manifest) -> "Recipe":

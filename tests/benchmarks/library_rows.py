@@ -150,9 +150,7 @@ def training(rig, notes):
     for batch in torch.utils.data.DataLoader(Files(), schedule["batch"], shuffle=True):
         batch = {name: value.to(device()) for name, value in batch.items()}
         optimiser.zero_grad()
-        cascade_loss(
-            network(batch["crops"].float(), batch["male"])[1], batch, batch["months"], recipe.cascade.loss
-        ).backward()
+        cascade_loss(network(batch["crops"].float(), batch["male"])[1], batch, recipe.cascade.loss).backward()
         optimiser.step()
     plain_seconds = time.perf_counter() - started
     del network, optimiser

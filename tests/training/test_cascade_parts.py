@@ -103,6 +103,18 @@ def test_infants_are_drawn_more_often():
     assert drawn[6] > drawn[30] > drawn[100] == drawn[None] == 1
 
 
+def test_the_target_lies_between_label_and_teachers_but_an_infants_is_its_label():
+    hands = [Located(Path(), None, months=months, teacher_months=20) for months in (6, 120, None)]
+    assert {hand.target_months(0.25) for hand in with_infants_repeated(hands)} == {6, 95, 20}
+
+
+def test_a_recipe_has_one_teacher_or_several_and_only_a_parent_teaches_untrained():
+    new = {"start": "random"}
+    assert [len(Recipe(teacher=teacher).teachers) for teacher in ([], new, [new, {"start": "shipped"}])] == [0, 1, 2]
+    with pytest.raises(ValueError, match="no parent"):
+        Recipe(cascade=new, teacher={"start": "shipped"})
+
+
 def test_fine_tuning_keeps_what_the_recipe_leaves_unsaid_as_in_the_parent():
     parent = Bundle.open().manifest.model_copy(update={"scale": Scale.TW3, "limits": Limits(coarsest_px=70)})
     recipe = Recipe(limits={"youngest_months": 30}).with_epochs(9).after(parent)

@@ -1,5 +1,7 @@
 """Both networks learn, from random weights, on drawn hands."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -15,6 +17,7 @@ from boneage.training.detector.samples import Outlined
 from boneage.training.detector.train import torch_detector, train_detector
 from boneage.training.located import Located
 from boneage.training.recipe import Recipe
+from boneage.training.teachers import taught
 from tests.training.drawn import SIDE_PX, draw_hand
 
 
@@ -55,7 +58,11 @@ def test_the_cascade_learns_the_age_of_hands_that_it_has_not_seen(drawn, tmp_pat
 def test_a_run_that_is_cut_short_ends_with_the_weights_of_one_that_is_not(drawn, tmp_path, monkeypatch, capsys):
     recipe = small_recipe(epochs=0.5, teacher=None)
     (tmp_path / "whole").mkdir()
-    whole = train_cascade(drawn[0], (), recipe, tmp_path / "whole")
+
+    def run(work):
+        return train_cascade(taught(drawn[0], (), recipe, work), (), recipe, work)
+
+    whole = run(tmp_path / "whole")
     batches = loop._batches
 
     def dying(samples, stage, steps):
@@ -67,12 +74,27 @@ def test_a_run_that_is_cut_short_ends_with_the_weights_of_one_that_is_not(drawn,
     with monkeypatch.context() as patch:
         patch.setattr(loop, "_batches", dying)
         with pytest.raises(KeyboardInterrupt):
-            train_cascade(drawn[0], (), recipe, tmp_path)
-    resumed = train_cascade(drawn[0], (), recipe, tmp_path)
+            run(tmp_path)
+    capsys.readouterr()
+    resumed = run(tmp_path)
     log = capsys.readouterr().err
-    assert "the teacher: already done" in log
+    assert "teacher" not in log
     assert "the cascade: resuming after step" in log
     torch.testing.assert_close(resumed.state_dict(), whole.state_dict())
+
+
+def test_several_teachers_give_their_mean_and_an_age_to_hands_with_no_label(drawn, tmp_path):
+    hands = [*drawn[0][:20], replace(drawn[0][20], sex=None, months=None)]
+    one = small_recipe(epochs=1, teacher=None)
+    second = one.model_copy(update={"seed": 10})
+    both = one.model_copy(update={"teacher": (one.teacher, one.teacher)})
+    first, other, mean = (
+        np.array([hand.teacher_months for hand in taught(hands, (), recipe, tmp_path)])
+        for recipe in (one, second, both)
+    )
+    assert not np.allclose(first, other)
+    np.testing.assert_allclose(mean, (first + other) / 2)
+    assert taught(hands, (), one, tmp_path)[-1].target_months(0.7) == first[-1]
 
 
 def test_the_detector_learns_to_find_a_hand_and_its_graph_agrees(drawn, tmp_path):

@@ -8,8 +8,8 @@ from boneage.inference.crops import Hand
 from boneage.inference.manifest import Preprocessing
 from boneage.inference.regions import Region
 from boneage.training import probe
+from boneage.training.obstructions import obstruct
 from boneage.training.regional.calibration import CalibratedRegional
-from boneage.training.regional.obstructions import obstruct
 
 
 def test_a_region_counts_as_hidden_only_where_its_pixels_changed():

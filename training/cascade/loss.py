@@ -42,9 +42,9 @@ def age_loss(answers: Answers, months: Tensor, settings: Loss) -> Tensor:
     return error + _DISTRIBUTION_WEIGHT * terms.sum(1)
 
 
-def cascade_loss(answers: Answers, batch: dict[str, Tensor], target_months: Tensor, settings: Loss) -> Tensor:
-    """The age is learnt from `target_months`, which a teacher may have tempered, and the spread from the label."""
+def cascade_loss(answers: Answers, batch: dict[str, Tensor], settings: Loss) -> Tensor:
+    """The age is learnt from the `target`, which teachers may have tempered, and the spread from a label alone."""
     laplace = (answers.months.detach() - batch["months"]).abs() / answers.spread + answers.spread.log()
-    aged = ((age_loss(answers, target_months, settings) + laplace) * batch["aged"]).sum()
-    whole = functional.binary_cross_entropy_with_logits(answers.whole, batch["whole"], batch.get("judged"))
+    aged = ((age_loss(answers, batch["target"], settings) + laplace * batch["labelled"]) * batch["aged"]).sum()
+    whole = functional.binary_cross_entropy_with_logits(answers.whole, batch["whole"], batch["judged"])
     return aged / batch["aged"].sum().clamp(min=1) + _WHOLE_WEIGHT * whole

@@ -1,5 +1,6 @@
 """The cascade: a backbone, then a softmax over months, then one linear unit."""
 
+from collections.abc import Container
 from typing import NamedTuple, Self
 
 import timm
@@ -10,6 +11,7 @@ from torch.nn import functional
 
 from boneage.inference.bundle import CASCADE_WEIGHTS, Bundle
 from boneage.inference.manifest import Architecture
+from boneage.training.devices import is_depthwise
 from boneage.training.errors import TrainingError
 
 # The last normalisation before each kind of block adds its shortcut.
@@ -110,6 +112,12 @@ class Cascade(nn.Module):
             if self.keep_statistics and isinstance(layer, nn.BatchNorm2d):
                 layer.eval()
         return self
+
+    def freeze(self, names: Container[str], depthwise: bool) -> None:
+        """Stop these modules of the backbone from learning, and its depthwise kernels too if asked."""
+        for name, module in self.backbone.named_modules():
+            if name in names or (depthwise and is_depthwise(module)):
+                module.requires_grad_(False)
 
     def forward(self, crops: Tensor, male: Tensor) -> tuple[Tensor, Answers]:
         features = self.features(crops)

@@ -6,14 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from numpy.random import Generator
+from numpy.typing import ArrayLike
 
-from boneage.inference.crops import HandFrame, at_common_detail, cut_crops
+from boneage.inference.crops import Hand, HandFrame, at_common_detail, cut_crops
 from boneage.inference.manifest import Preprocessing
 from boneage.inference.radiograph import Sex
 from boneage.training import augmentation
 from boneage.training.augmentation import Picture
 from boneage.training.located import Located
 from boneage.training.loop import Batch
+from boneage.training.obstructions import obstruct
 from boneage.training.recipe import CascadeRecipe
 
 # For each side of the hand: its outward direction, then the distances in reaches from the carpal centre
@@ -34,16 +36,18 @@ class CascadeSamples:
     not_hands: Sequence[Located]
     preprocessing: Preprocessing
     recipe: CascadeRecipe
+    teacher_weight: float = 0.0
 
     def __len__(self) -> int:
         return len(self.hands)
 
     def draw(self, index: int, random: Generator) -> Batch:
         source, whole = self.hands[index], random.random() >= self.recipe.unreadable
+        jitter = self.recipe.pose_jitter
         stranger = not whole and bool(self.not_hands) and random.random() < 0.45
         if stranger:
             source = self.not_hands[int(random.integers(len(self.not_hands)))]
-        picture, frame = np.load(source.pixels), jittered(source.frame, 3 if stranger else 1, random)
+        picture, frame = np.load(source.pixels), jittered(source.frame, 3 if stranger else jitter, random)
         if "image" not in self.preprocessing.crops:
             picture, frame = at_common_detail(picture, frame, self.preprocessing.detail_px)
         picture = augmentation.vary(
@@ -52,26 +56,42 @@ class CascadeSamples:
         add_clutter(picture, frame, random)
         if not whole and not stranger:
             picture, frame = _spoilt(picture, frame, random)
+        obstructed = whole and random.random() < self.recipe.obstructed
+        if obstructed:
+            hand = Hand.of(picture, frame, self.preprocessing)
+            picture, frame = obstruct(hand, random)[0], hand.frame
         crops = torch.from_numpy(cut_crops(picture, frame, self.preprocessing))
-        aged = whole and source.months is not None
         # An image with no label gets either sex, so that a refusal never depends on it.
         male = source.sex == Sex.MALE if source.sex else random.random() < 0.5
         return {
-            "crops": (crops.flip(2) if random.random() < 0.5 else crops).half(),
+            "crops": (crops.flip(2) if random.random() < jitter / 2 else crops).half(),
             "male": torch.tensor([float(male)]),
-            "months": torch.tensor(float(source.months or 0)),
-            "aged": torch.tensor(float(aged)),
-            "whole": torch.tensor(float(whole)),
+            # Whether an obstructed hand is refused is for the regional network to say, which can name the region.
+            **targets(source, self.teacher_weight, aged=whole, whole=whole, judged=not obstructed),
         }
 
 
+def targets(hand: Located, teacher_weight: float, *, aged: ArrayLike, whole: ArrayLike, judged: ArrayLike) -> Batch:
+    """What `cascade_loss` needs. The age is taught only where `aged`, and `whole` only where `judged`."""
+    target = hand.target_months(teacher_weight)
+    values = {
+        "months": hand.months or 0,
+        "labelled": hand.months is not None,
+        "target": target or 0,
+        "aged": np.logical_and(aged, target is not None),
+        "whole": whole,
+        "judged": judged,
+    }
+    return {name: torch.tensor(np.full(np.shape(whole), value, np.float32)) for name, value in values.items()}
+
+
 def with_infants_repeated(hands: Sequence[Located]) -> list[Located]:
-    """Infants are so few that a network would otherwise learn to read them all as toddlers."""
-    return [
-        hand
-        for hand in hands
-        for _ in range(next((times for age, times in _REPEATS if hand.months is not None and hand.months < age), 1))
-    ]
+    """Infants are so few that a network would read them all as toddlers. So does a teacher, whose age is dropped."""
+    repeated = []
+    for hand in hands:
+        times = next((times for age, times in _REPEATS if hand.months is not None and hand.months < age), 0)
+        repeated += [replace(hand, teacher_months=None)] * times or [hand]
+    return repeated
 
 
 def jittered(frame: HandFrame, strength: float, random: Generator) -> HandFrame:

@@ -1,4 +1,4 @@
-"""Trains one cascade network, alone or under a teacher, and runs it over located hands."""
+"""Trains one cascade network, and runs it over located hands."""
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -9,11 +9,12 @@ from torch import Tensor
 
 from boneage.inference.bundle import Bundle
 from boneage.inference.cascade import Estimate, estimate
+from boneage.inference.engines import Engine
 from boneage.inference.manifest import Manifest, Preprocessing
 from boneage.training.cascade.loss import cascade_loss
 from boneage.training.cascade.network import Cascade, Served
 from boneage.training.cascade.samples import CascadeSamples, with_infants_repeated
-from boneage.training.devices import TorchEngine, device
+from boneage.training.devices import TorchEngine
 from boneage.training.errors import TrainingError
 from boneage.training.located import Located, in_batches, mean_error_months
 from boneage.training.loop import Batch, Stage, train
@@ -29,57 +30,42 @@ def train_cascade(
     parent: Bundle | None = None,
     held_out: Sequence[Located] = (),
 ) -> Cascade:
-    """Train the recipe's teacher, if it has one, and then its cascade. `held_out` hands only show the progress."""
-    teacher, hands = None, with_infants_repeated(hands)
-    if recipe.teacher:
-        samples = CascadeSamples(hands, not_hands, recipe.preprocessing, recipe.teacher)
-        teacher = _train("teacher", samples, recipe.seed, work, None, held_out)
-    samples = CascadeSamples(hands, not_hands, recipe.preprocessing, recipe.cascade)
-    distillation = (recipe.teacher, recipe.teacher_weight) if teacher else ()
-    return _train(
-        "cascade", samples, recipe.seed + 1, work, parent, held_out, teacher, recipe.teacher_weight, distillation
-    )
+    """`held_out` hands only show the progress."""
+    return train_network("cascade", recipe.cascade, hands, not_hands, recipe, recipe.seed + 1, work, parent, held_out)
 
 
-def _train(
+def train_network(
     role: str,
-    samples: CascadeSamples,
+    settings: CascadeRecipe,
+    hands: Sequence[Located],
+    not_hands: Sequence[Located],
+    recipe: Recipe,
     seed: int,
     work: Path,
     parent: Bundle | None,
     held_out: Sequence[Located],
-    teacher: Cascade | None = None,
-    teacher_weight: float = 0.0,
-    distillation: tuple[object, ...] = (),
 ) -> Cascade:
-    recipe = samples.recipe
-    parent = (parent or Bundle.open()) if recipe.start == "shipped" else None
-    images = [(image.pixels.name, image.sex, image.months) for image in (*samples.hands, *samples.not_hands)]
-    key = fingerprint(images, samples.preprocessing, recipe, seed, distillation, parent and parent.model_id)
+    """The cascade or a teacher, by its own `settings` in the recipe."""
+    samples = CascadeSamples(
+        with_infants_repeated(hands), not_hands, recipe.preprocessing, settings, recipe.teacher_weight
+    )
+    parent = (parent or Bundle.open()) if settings.start == "shipped" else None
+    images = [(each.pixels.name, each.sex, each.target_months(recipe.teacher_weight)) for each in (*hands, *not_hands)]
+    key = fingerprint(images, recipe.preprocessing, settings, seed, parent and parent.model_id)
     weights = work / f"{role}-{key}.safetensors"
     torch.manual_seed(seed)
-    network = _untrained(recipe, samples.preprocessing, parent, download=not weights.exists())
-    teach: Any = teacher and teacher.to(device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-    if teach is not None and recipe.schedule.compile:
-        teach = torch.compile(teach)
+    network = _untrained(settings, recipe.preprocessing, parent, download=not weights.exists())
 
     def objective(forward: Callable[..., Any], batch: Batch) -> Tensor:
         crops = batch["crops"].float().contiguous(memory_format=torch.channels_last)
-        target = batch["months"]
-        if teach is not None:
-            with torch.no_grad():
-                target = torch.lerp(target, teach(crops, batch["male"])[1].months, teacher_weight)
-        return cascade_loss(forward(crops, batch["male"])[1], batch, target, recipe.loss)
+        return cascade_loss(forward(crops, batch["male"])[1], batch, settings.loss)
 
     def held_out_error(network: Cascade) -> float:
         answers = estimates(network, held_out, samples.preprocessing)
         return mean_error_months([answer.months for answer in answers], held_out)
 
     shown = held_out_error if held_out else None
-    train(
-        network, samples, objective, Stage(f"Training the {role}", weights, recipe.schedule, seed, held_out_error=shown)
-    )
+    train(network, samples, objective, Stage(f"Training the {role}", weights, settings.schedule, seed, shown))
     return network
 
 
@@ -102,11 +88,9 @@ def _untrained(recipe: CascadeRecipe, preprocessing: Preprocessing, parent: Bund
     )
     if parent:
         network.load_state_dict(Cascade.load(parent).state_dict())
-    modules = dict(network.backbone.named_modules())
-    for name in recipe.frozen:
-        if name not in modules:
-            raise TrainingError(f"The backbone has no module named {name} to freeze.")
-        modules[name].requires_grad_(False)
+    if unknown := set(recipe.frozen) - dict(network.backbone.named_modules()).keys():
+        raise TrainingError(f"The backbone has no module named {min(unknown)} to freeze.")
+    network.freeze(recipe.frozen, recipe.depthwise_frozen)
     return network
 
 
@@ -114,6 +98,15 @@ def estimates(
     network: Cascade, hands: Sequence[Located], preprocessing: Preprocessing, title: str = ""
 ) -> Iterator[Estimate]:
     """What the node would compute for each of these labelled hands."""
-    engine = TorchEngine(Served(network), Estimate._fields)
+    return engine_estimates(torch_engine(network), hands, preprocessing, title)
+
+
+def torch_engine(network: Cascade) -> Engine:
+    return TorchEngine(Served(network), Estimate._fields)
+
+
+def engine_estimates(
+    engine: Engine, hands: Sequence[Located], preprocessing: Preprocessing, title: str
+) -> Iterator[Estimate]:
     for batch, sexes in in_batches(hands, preprocessing, title):
         yield from estimate(engine, [hand.crops(preprocessing) for hand in batch], sexes, preprocessing.mirror_average)

@@ -11,11 +11,11 @@ from boneage.inference.crops import Hand, at_common_detail
 from boneage.inference.manifest import Preprocessing
 from boneage.inference.radiograph import Sex
 from boneage.training import augmentation
-from boneage.training.cascade.samples import add_clutter, jittered
+from boneage.training.cascade.samples import add_clutter, jittered, targets
 from boneage.training.located import Located
 from boneage.training.loop import Batch
+from boneage.training.obstructions import obstruct
 from boneage.training.recipe import RegionalRecipe
-from boneage.training.regional.obstructions import obstruct
 
 # Shares of a region's bone. Between the two, the region teaches nothing about being hidden.
 _CLEAR_UNDER = 0.03
@@ -27,7 +27,6 @@ _WRONG_WAY_ROUND = 0.1
 @dataclass(frozen=True)
 class RegionalSamples:
     hands: Sequence[Located]
-    targets_months: Sequence[float]
     preprocessing: Preprocessing
     recipe: RegionalRecipe
 
@@ -48,11 +47,8 @@ class RegionalSamples:
         if random.random() < (_WRONG_WAY_ROUND if self.preprocessing.standard_pose else 0.5):
             hand = replace(hand, mirrored=not hand.mirrored)
         in_view = hidden < _HIDDEN_OVER
+        judged = ~in_view | (hidden < _CLEAR_UNDER)
         return {name: torch.from_numpy(crops) for name, crops in hand.region_crops().items()} | {
             "male": torch.tensor([float(source.sex == Sex.MALE)]),
-            "months": torch.full((3,), source.months or 0.0),
-            "target": torch.full((3,), self.targets_months[index]),
-            "aged": torch.tensor(in_view & (source.months is not None)).float(),
-            "whole": torch.tensor(in_view).float(),
-            "judged": torch.tensor(~in_view | (hidden < _CLEAR_UNDER)).float(),
+            **targets(source, self.recipe.teacher_weight, aged=in_view, whole=in_view, judged=judged),
         }
