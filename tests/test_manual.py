@@ -6,10 +6,12 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+import typer
 from markdown_it import MarkdownIt
 from typer.testing import CliRunner
 
 from boneage.node import cli
+from boneage.training import cli as training_cli
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("inference/**/*.md")])
@@ -51,4 +53,13 @@ def test_help_lists_every_command_with_research_apart_from_daily_work():
     listed = re.findall(r"^\W (\w+)  ", text, re.MULTILINE)
     assert sorted(listed) == [each.name for each in pkgutil.iter_modules(cli.__path__) if each.name[0] != "_"]
     assert text.index("Daily work") < text.index(" retry ") < text.index("Research") < text.index(" backfill ")
-    assert "<bool>" not in text
+
+
+@pytest.mark.parametrize("module", [cli, training_cli])
+def test_no_help_shows_a_python_type(module):
+    app = module.build_app()
+    paths = [((), typer.main.get_command(app))]
+    for path, command in paths:
+        paths += [((*path, name), each) for name, each in getattr(command, "commands", {}).items()]
+        text = CliRunner().invoke(app, [*path, "--help"]).output
+        assert "Usage" in text and not re.search(r"<[a-z][\w \[\]|-]*>", text), path
