@@ -39,7 +39,9 @@ Line = Annotated[str, AfterValidator(_one_line)]
 
 class Destination(Section):
     name: str = Field(
-        default="", description="Its name in the ledger and in logs. By default its AE title, or else its host."
+        default="",
+        description="By default its AE title, or else its host. Undelivered reports wait under this name, so keep it "
+        "when the address changes.",
     )
     protocol: Annotated[Literal["dicom", "dicomweb", "hl7", "fhir"], AnyCase] = Field(
         default="dicom",
@@ -73,7 +75,8 @@ class Destination(Section):
         default=None, description="For hl7 and fhir: the issuer of the patient IDs in images that name none."
     )
     patient_system: Line | None = Field(
-        default=None, description="For fhir: the identifier system under which the server keeps those patient IDs."
+        default=None,
+        description="For fhir: the identifier system under which the server keeps those IDs. By default any.",
     )
     sending_application: Line | None = Field(default=None, description="MSH-3, for hl7. By default BONEAGE.")
     sending_facility: Line | None = Field(default=None, description="MSH-4, for hl7.")

@@ -26,7 +26,8 @@ class ListenerTls(ServerTls):
 
 class ClientTls(Section):
     ca: SitePath | None = Field(
-        default=None, description="PEM file with the authority that signs the peer's certificate."
+        default=None,
+        description="PEM file with the authority that signs the peer's certificate. By default the system's.",
     )
     certificate: SitePath | None = Field(default=None, description="PEM file with our client certificate.")
     key: SitePath | None = Field(default=None, description="PEM file with the client certificate's private key.")
@@ -61,7 +62,9 @@ class ListenerSettings(Section):
     max_associations: int = Field(
         default=32, ge=1, description="Associations at one time. Further senders are told to retry."
     )
-    max_image_mb: int = Field(default=256, ge=1, description="A larger object is turned away.")
+    max_image_mb: int = Field(
+        default=256, ge=1, description="A larger object is turned away. Images over 256 MB are never assessed."
+    )
     min_free_mb: int = Field(
         default=512, ge=0, description="With less disk space, senders are told to keep their images."
     )

@@ -23,12 +23,14 @@ class ReportSettings(Section):
     verdict: bool = Field(default=True, description="Whether reports call a bone age normal, advanced or delayed.")
     adult_height: bool = Field(default=True, description="Whether reports predict the adult height.")
     organization: str = Field(
-        default="", max_length=64, description="The hospital or practice that a signed report names with its signer."
+        default="",
+        max_length=64,
+        description="The hospital or practice that a signed report names, in up to 64 characters.",
     )
     refusal_delay_seconds: float = Field(
         default=15,
         ge=0,
-        description="A refusal waits this long, and is dropped if another image of the study gets an age.",
+        description="A refusal or a retake's report waits until no image of the study has come for this long.",
     )
 
     def options(self) -> "ReportOptions":

@@ -28,7 +28,11 @@ class WorkerSettings(Section):
     batch_size: int = Field(
         default=8, ge=1, le=8, description="The most images taken at once. No image waits for a batch."
     )
-    timeout_seconds: float = Field(default=60, gt=0, description="A worker that is stuck for this long is restarted.")
+    timeout_seconds: float = Field(
+        default=60,
+        gt=0,
+        description="A worker that is stuck for this long is restarted, and a queue that stands still fails /health.",
+    )
 
 
 class TriageSettings(Section):
@@ -49,7 +53,9 @@ class TriageSettings(Section):
 
 class LedgerSettings(Section):
     url: ServerUrl | None = Field(
-        default=None, description="postgresql://user:password@host/database. By default a SQLite file in `data_dir`."
+        default=None,
+        description="postgresql://user:password@host/database, with any libpq option after a ?. In the password, write "
+        "@ as %40, and likewise / ? and #. By default a SQLite file in `data_dir`.",
     )
     lease_seconds: float = Field(
         default=20, ge=1, description="Another process takes over a dead one's work after this long."
@@ -58,7 +64,9 @@ class LedgerSettings(Section):
 
 class BrokerSettings(Section):
     url: ServerUrl | None = Field(
-        default=None, description="redis://:password@host:6379/0. By default a folder in `data_dir`."
+        default=None,
+        description="redis://:password@host:6379/0, or rediss:// for TLS, with the password escaped as for the ledger. "
+        "Give each node a database number of its own. By default a folder in `data_dir`.",
     )
     ca: SitePath | None = Field(
         default=None, description="For rediss://, a PEM file with the authority that signs Redis's certificate."
@@ -80,7 +88,7 @@ class SenderSettings(Section):
 
 class RetentionSettings(Section):
     ignored_hours: float = Field(
-        default=12, ge=0, le=23, description="Ignored and repeated images are removed after this."
+        default=12, ge=0, le=23, description="Ignored and repeated images are removed after this, 23 at most."
     )
     keep_days: float = Field(
         default=30, ge=0, description="Other images and their pictures go this long after delivery."
@@ -96,10 +104,11 @@ class Settings(BaseSettings):
     )
 
     data_dir: SitePath = Field(
-        default=Path("boneage-data"), description="Folder for images, the ledger and compiled engines."
+        default=Path("boneage-data"),
+        description="Folder for images, the ledger and compiled engines. With SQLite, on a local disk.",
     )
     log_level: Annotated[Literal["debug", "info", "warning", "error"], AnyCase] = Field(
-        default="info", description="How much is logged. No level logs patient data."
+        default="info", description='"debug", "info", "warning" or "error". No level logs patient data.'
     )
     listener: ListenerSettings = Field(default=ListenerSettings(), description="Receiving images.")
     destinations: tuple[Destination, ...] = Field(min_length=1, description="Where reports are sent.")

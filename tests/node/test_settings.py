@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from boneage.node.settings import ConfigurationError, ListenerTls, Section, Settings, load_settings
+from boneage.node.settings.template import configuration
 
 PACS = '[[destinations]]\nae_title = "PACS"\nhost = "127.0.0.1"\nport = 4242\n'
 WEB = '[[destinations]]\nurl = "https://archive/dicom-web"\n'
@@ -113,9 +114,10 @@ def test_no_configuration_at_all_points_to_init(load):
         load_settings(None)
 
 
-def test_every_setting_is_described_and_documented():
-    page = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
+def test_the_example_file_is_what_init_writes_and_explains_every_setting():
+    example = (Path(__file__).parents[2] / "deploy" / "boneage.example.toml").read_text()
+    assert example == configuration("PACS@10.1.2.10:104", ["PACS@10.1.2.10"], None)
     for section in (Settings, ListenerTls, *Section.__subclasses__()):
         for name, field in section.model_fields.items():
             assert field.description, name
-            assert any(spelling in page for spelling in (f"`{name}`", f"[{name}]", f".{name}]", f".{name}`")), name
+            assert f"{name} = " in example or f"{name}]" in example, name

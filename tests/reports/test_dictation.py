@@ -167,12 +167,13 @@ class TestSite:
         options = self.options(tmp_path, paragraph.BUILT_IN.read_bytes())
         assert dictation(self.report(template=options.template)) == dictation(self.report())
 
-    def test_the_manuals_example_works_and_it_names_every_variable(self, tmp_path):
-        manual = (Path(__file__).parents[2] / "docs" / "report.md").read_text(encoding="utf-8")
+    def test_the_manuals_example_works_and_the_built_in_template_explains_every_variable(self, tmp_path):
+        manual = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text(encoding="utf-8")
         options = self.options(tmp_path, manual.split("```jinja")[1].split("```")[0])
         text = dictation(Result.compose(header(), assessment(), options=options))
         assert text == "Skelettalter: 10 J. 11 M. SDS -0.06. Keine Körpergröße erfasst."
-        assert [name for name in paragraph.variables(result()) if f"`{name}`" not in manual] == []
+        explained = paragraph.BUILT_IN.read_text(encoding="utf-8").split("#}")[0].replace(",", " ").split()
+        assert [name for name in paragraph.variables(result()) if name not in explained] == []
 
     @pytest.mark.parametrize(
         ("template", "message"),

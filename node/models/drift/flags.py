@@ -1,4 +1,4 @@
-"""When a scanner's figures call for somebody to look. docs/models.md says how the limits were chosen."""
+"""When a scanner's figures call for somebody to look. docs/experiments.md says how the limits were chosen."""
 
 import math
 from collections.abc import Iterator, Sequence
