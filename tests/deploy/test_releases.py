@@ -1,7 +1,5 @@
 """Every release's ledger, spool, backup and bundle must open in this one, and its pending work complete."""
 
-import io
-import subprocess
 import tarfile
 from collections import Counter
 
@@ -22,6 +20,7 @@ from boneage.node.work import engine, review
 from boneage.node.work.worker import Worker
 from tests.deploy import old_schema
 from tests.deploy.make_release_fixture import RELEASES, VERSION
+from tests.support import released
 from tests.support.bench import Bench
 from tests.support.bundles import BundleDouble
 from tests.support.images import changed, radiograph, same_study
@@ -29,22 +28,11 @@ from tests.support.node import write_config
 from tests.support.pacs import bone_age, predecessor, predecessors
 
 FIRST_BUNDLE = "rsna-020f877212d3"
-FIRST_BUNDLE_COMMIT = "7155a3f"
 WAYS = ["upgraded in place", "restored to postgresql"]
 
 
 def test_this_release_has_its_fixture():
     assert (RELEASES / f"{VERSION}.tar.xz").exists(), "python -m tests.deploy.make_release_fixture"
-
-
-@pytest.fixture(scope="module")
-def first_bundle():
-    """From the repository's history, which spares the tree a second copy."""
-    command = ["git", "-C", RELEASES.parents[2], "archive", f"{FIRST_BUNDLE_COMMIT}:inference/shipped"]
-    found = subprocess.run(command, capture_output=True)
-    if found.returncode:
-        pytest.skip("needs a clone with the first release in its history")
-    return found.stdout
 
 
 @pytest.fixture
@@ -54,8 +42,7 @@ def open_release(request, tmp_path, pacs):
             archive.extractall(tmp_path, filter="data")
         folder = tmp_path / "boneage-data"
         if bundle:
-            with tarfile.open(fileobj=io.BytesIO(bundle)) as archive:
-                archive.extractall(folder / "models" / FIRST_BUNDLE, filter="data")
+            released.extract(bundle, "inference/shipped", folder / "models" / bundle)
         if way == "upgraded in place":
             return Bench(tmp_path, pacs)
         ledger = {"url": request.getfixturevalue("postgres").new_database()}
@@ -95,8 +82,8 @@ def test_release_opens_and_its_work_goes_on(release, way, open_release, pacs, mo
 
 
 @pytest.mark.parametrize("way", [*WAYS, "upgraded on postgresql"])
-def test_ledger_of_images_becomes_one_of_studies_and_nothing_new_is_sent(way, open_release, first_bundle, pacs):
-    with open_release("schema-0003.tar.xz", way, first_bundle) as bench:
+def test_ledger_of_images_becomes_one_of_studies_and_nothing_new_is_sent(way, open_release, pacs):
+    with open_release("schema-0003.tar.xz", way, FIRST_BUNDLE) as bench:
         studies = {row.patient_id: row for row in bench.all(StudyRow)}
         assert Counter(row.status for row in bench.all(StudyRow)) == {
             "assessed": 14,
@@ -131,8 +118,8 @@ def test_ledger_of_images_becomes_one_of_studies_and_nothing_new_is_sent(way, op
         assert bench.result(studies["SEX CHANGING"].id).sex == "M"
 
 
-def test_upgraded_studies_follow_the_new_rules_from_their_next_change(open_release, first_bundle, pacs):
-    with open_release("schema-0003.tar.xz", "upgraded in place", first_bundle) as bench:
+def test_upgraded_studies_follow_the_new_rules_from_their_next_change(open_release, pacs):
+    with open_release("schema-0003.tar.xz", "upgraded in place", FIRST_BUNDLE) as bench:
         bench.run()
         rows = {row.patient_id: bench.row(row.id) for row in bench.all(ImageRow)}
         sent = {

@@ -6,8 +6,6 @@ import pytest
 
 from boneage.inference import Assessor
 from boneage.inference.bundle import (
-    CASCADE_PROBE,
-    DETECTOR_PROBE,
     FILES,
     MANIFEST,
     REFERENCE_HANDS,
@@ -18,12 +16,9 @@ from boneage.inference.bundle import (
     digest,
 )
 from boneage.inference.manifest import Manifest
+from tests.support import released
 
-DEMO_HAND = Path(__file__).parents[2] / "node" / "demo-hand.png"
-RELEASED_PROBES = {
-    DETECTOR_PROBE: "059c7e7b67fa1d3cc80697e2317019f0e10ec49622085b9d1a65b2b2c09f236a",
-    CASCADE_PROBE: "c0267f82d44fe0e76462355c671463d273d0d7c1ca650e39cfcf9ec635cf2f2e",
-}
+RELEASES = Path(__file__).parents[1] / "deploy" / "releases"
 
 
 @pytest.fixture
@@ -70,36 +65,21 @@ def test_the_model_id_follows_what_changes_results_and_nothing_else(folder):
     assert Bundle.open(folder).model_id != Bundle.open().model_id
 
 
-def as_released(manifest):
-    """The first release's manifest, whose detector and cascade are still the shipped ones."""
-    manifest["format_version"] = 1
-    manifest["files"] = {name: manifest["files"][name] for name in FILES} | RELEASED_PROBES
-    manifest["calibration"] = {"lines": manifest["calibration"]["lines"], "interval_factor": 2.376747412687718}
-    del manifest["preprocessing"]["standard_pose"]
-    manifest["limits"] = {
-        "region_score": 0.3,
-        "whole_score": 0.5,
-        "coarsest_px": 55,
-        "youngest_months": 24.0,
-        "mature_months": {"F": 192.0, "M": 210.0},
-    }
+@pytest.mark.parametrize("model_id", released.BUNDLE_COMMITS)
+def test_a_released_bundle_keeps_its_id(model_id):
+    manifest = Manifest.model_validate_json((RELEASES / f"{model_id}.json").read_bytes())
+    assert manifest.model_id == Manifest.model_validate_json(manifest.model_dump_json()).model_id == model_id
 
 
-def test_a_bundle_of_format_1_keeps_its_id():
-    stated = json.loads((SHIPPED / MANIFEST).read_text())
-    as_released(stated)
-    manifest = Manifest.model_validate(stated)
-    assert manifest.model_id == Manifest.model_validate_json(manifest.model_dump_json()).model_id == "rsna-020f877212d3"
-
-
-def test_a_bundle_of_format_1_gives_the_age_that_it_always_gave_and_none_for_regions(folder):
-    for name in REGIONAL_FILES:
-        (folder / name).unlink()
-    edit(folder, as_released)
-    edit(folder, lambda manifest: manifest["files"].update({name: digest(folder / name) for name in RELEASED_PROBES}))
-    result = Assessor(str(folder), "openvino-fp32").assess(str(DEMO_HAND), "F")
-    assert result.bone_age_months == pytest.approx(124.6, abs=0.11)
-    assert result.region_ages == ()
+@pytest.mark.parametrize(
+    ("model_id", "months", "regions"), [("rsna-020f877212d3", 124.6, 0), ("rsna-2986c8e8bf36", 124.9, 3)]
+)
+def test_a_released_bundle_gives_the_age_that_it_always_gave(model_id, months, regions, tmp_path):
+    released.extract(model_id, "inference/shipped", tmp_path)
+    released.extract(model_id, "node", tmp_path, "demo-hand.png")
+    result = Assessor(str(tmp_path), "openvino-fp32").assess(str(tmp_path / "demo-hand.png"), "F")
+    assert result.bone_age_months == pytest.approx(months, abs=0.11)
+    assert (result.model_id, len(result.region_ages)) == (model_id, regions)
 
 
 def test_reference_hands_travel_with_a_bundle_and_leave_its_id_alone(folder):
