@@ -116,6 +116,8 @@ class Provenance(Section):
     terms: str = "Not stated"
 
     def after(self, earlier: "Provenance") -> "Provenance":
+        if self == earlier:
+            return self
         return Provenance(
             data=f"{self.data} (building on a model trained on: {earlier.data})",
             terms=f"{self.terms} (and that model's terms: {earlier.terms})",

@@ -15,6 +15,7 @@ from boneage.training.regional.train import region_estimates
 
 _CONCORDANT_SHARE = 0.96
 """A point over 95%, which allows for the noise of some hundreds of hands."""
+_FEWEST_FOR_DISCORDANCE = 500
 _MOST_HIDDEN_SHARE = 0.1
 _MOST_ERROR_RATIO = 2.0
 _MOST_ERROR_MONTHS = 18.0
@@ -41,7 +42,7 @@ def calibrate_regional(
     recipe: Recipe,
     inherited: RegionalCalibration | None,
 ) -> CalibratedRegional:
-    """Discordance keeps its `inherited` meaning, which rests on more hands than a site holds out."""
+    """With few hands, discordance keeps its `inherited` limit."""
     limits, gaps, months, hidden = recipe.limits, [], [], 0
     for hand, months_of_whole, parts in zip(
         hands,
@@ -53,7 +54,8 @@ def calibrate_regional(
         gaps.append(discordance(parts, list(region_ages(parts, months_of_whole, hand.sex, lines[hand.sex], limits)))[0])
         months.append({region: lines[hand.sex](part.months) for region, part in parts.items()})
         hidden += bool(hidden_regions(parts, months_of_whole, lines[hand.sex], limits))
-    spreads = inherited.discordant_spreads if inherited else upper_quantile(gaps, _CONCORDANT_SHARE)
+    few = len(hands) < _FEWEST_FOR_DISCORDANCE
+    spreads = inherited.discordant_spreads if inherited and few else upper_quantile(gaps, _CONCORDANT_SHARE)
     errors = {region: round(mean_error_months([each[region] for each in months], hands), 2) for region in Region}
     return CalibratedRegional(
         network, RegionalCalibration(lines=lines, discordant_spreads=spreads), errors, hidden / len(hands)
