@@ -10,11 +10,12 @@ from typing import NamedTuple
 from boneage.inference import notebook
 from boneage.inference.assessment import Assessment
 from boneage.inference.bundle import CASCADE_GRAPH, DETECTOR_GRAPH, REGIONAL_GRAPH, Bundle
-from boneage.inference.cascade import estimate
+from boneage.inference.cascade import Estimate, estimate
 from boneage.inference.conclusion import conclude, refuse
-from boneage.inference.crops import REGION_WINDOWS, HandFrame, cut, inside_surround
+from boneage.inference.crops import REGION_WINDOWS, Hand, HandFrame, cut, inside_surround
 from boneage.inference.detector import Detector, SeenHand
 from boneage.inference.engines import EngineKind
+from boneage.inference.manifest import Preprocessing
 from boneage.inference.probe import ProvenEngine
 from boneage.inference.radiograph import Pixels, Radiograph, Sex
 from boneage.inference.reading import Source, read_radiograph
@@ -22,6 +23,9 @@ from boneage.inference.refusal import Outcome, Reason, Refusal
 from boneage.inference.regional import RegionEstimates, estimate_regions
 from boneage.inference.regions import Box, Outline, Region, Regions
 from boneage.inference.several_hands import HandResult, one_result
+
+_SMALL_CASCADE_PX = 160_000
+"""With no more input than this, the cascade takes about as long as the regional network."""
 
 
 class _Plate(NamedTuple):
@@ -59,7 +63,7 @@ class _Readable(NamedTuple):
 class Assessor:
     """Loads a bundle, by default the shipped one, and proves its engines. Threads may share one."""
 
-    _networks_at_once = 1
+    _helper: ThreadPoolExecutor | None = None
 
     def __init__(
         self,
@@ -71,12 +75,16 @@ class Assessor:
         self.bundle = bundle if isinstance(bundle, Bundle) else Bundle.open(bundle)
         self.model_id = self.bundle.model_id
         self._manifest = self.bundle.manifest
-        self._networks_at_once = 1 if threads == 1 else 2
         cache_dir = Path(cache_dir) if cache_dir else None
-        proven = partial(ProvenEngine, self.bundle, kind=engine, cache_dir=cache_dir, threads=threads)
-        self._detector_engine, self._cascade_engine = proven(DETECTOR_GRAPH), proven(CASCADE_GRAPH)
-        half = max((threads or os.cpu_count() or 1) // 2, 1)  # it runs beside the cascade
-        self._regional_engine = proven(REGIONAL_GRAPH, threads=half) if self._manifest.calibration.regional else None
+        proven = partial(ProvenEngine, self.bundle, kind=engine, cache_dir=cache_dir)
+        regional, cores = self._manifest.calibration.regional, threads or os.cpu_count() or 1
+        # One small network keeps a second core only half busy, so the two share the cores and run side by side.
+        share = regional and _is_small(self._manifest.preprocessing)
+        self._detector_engine = proven(DETECTOR_GRAPH, threads=threads)
+        self._cascade_engine = proven(CASCADE_GRAPH, threads=cores - cores // 2 if share else threads)
+        self._regional_engine = proven(REGIONAL_GRAPH, threads=max(cores // 2, 1)) if regional else None
+        if regional and cores > 1:
+            self._helper = ThreadPoolExecutor(1, "cascade")
         self.engine_name, self.engine_description = self._cascade_engine.name, self._cascade_engine.description
         self.detector = Detector(self._detector_engine, self._manifest.detector_px, self._manifest.limits.region_score)
 
@@ -130,17 +138,29 @@ class Assessor:
     def _read(self, readable: Sequence[_Readable]) -> list[HandResult]:
         settings, sexes = self._manifest.preprocessing, [each.sex for each in readable]
         hands = self.detector.posed([(each.plate.pixels, each.regions) for each in readable], settings)
-        # One small network keeps a second core only half busy, so the two run side by side.
-        with ThreadPoolExecutor(self._networks_at_once) as pool:
-            regional = (
-                pool.submit(estimate_regions, self._regional_engine, hands, sexes) if self._regional_engine else None
-            )
-            crops = [hand.crops(settings) for hand in hands]
-            wholes = pool.submit(estimate, self._cascade_engine, crops, sexes, settings.mirror_average).result()
-        parts: list[RegionEstimates] = regional.result() if regional else [{} for _ in hands]
+        wholes, parts = self._estimate(hands, sexes)
         results = []
         for (plate, regions, length_px, sex), hand, whole, part in zip(readable, hands, wholes, parts, strict=True):
             outline = partial(plate.outline, hand.image_frame)
             result = conclude(self._manifest, sex, whole, part, plate.regions_in_source(regions), outline)
             results.append(HandResult(result, length_px, hand.mirrored))
         return results
+
+    def _estimate(self, hands: Sequence[Hand], sexes: Sequence[Sex]) -> tuple[list[Estimate], list[RegionEstimates]]:
+        settings = self._manifest.preprocessing
+
+        def cascade() -> list[Estimate]:
+            crops = [hand.crops(settings) for hand in hands]
+            return estimate(self._cascade_engine, crops, sexes, settings.mirror_average)
+
+        if self._regional_engine is None:
+            return cascade(), [{} for _ in hands]
+        beside = self._helper and self._helper.submit(cascade)
+        parts = estimate_regions(self._regional_engine, hands, sexes)
+        # The helper has not begun if it is busy with another thread's hands, or did not survive a fork.
+        return cascade() if not beside or beside.cancel() else beside.result(), parts
+
+
+def _is_small(settings: Preprocessing) -> bool:
+    views = len(settings.crops) * (2 if settings.mirror_average else 1)
+    return views * settings.height_px * settings.width_px <= _SMALL_CASCADE_PX

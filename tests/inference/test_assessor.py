@@ -2,7 +2,9 @@
 
 import csv
 import json
+import threading
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from dataclasses import asdict, replace
 from io import BytesIO
@@ -276,6 +278,16 @@ def test_values_given_as_text_are_converted(assessor, upright):
     assert assessor.assess_batch([radiograph(HAND, "M")]) == [assessor.assess(Image.fromarray(HAND), Sex.MALE)]
     assert replace(upright, sex="M", scale="TW3").sex is Sex.MALE
     assert Refusal("ignored", "no_hand", "").outcome is Outcome.IGNORED
+
+
+def test_a_hand_does_not_wait_for_a_helper_thread_that_is_busy_or_gone(assessor, upright, monkeypatch):
+    done = threading.Event()
+    with ThreadPoolExecutor(1) as helper:
+        monkeypatch.setattr(assessor, "_helper", helper)
+        busy = helper.submit(done.wait, 30)
+        assert assessor.assess(FILE, "F") == upright
+        done.set()
+    assert busy.result()
 
 
 @pytest.mark.parametrize("name", ["_detector_engine", "_cascade_engine", "_regional_engine"])
