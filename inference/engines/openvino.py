@@ -20,10 +20,11 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 import openvino
 
+from boneage.inference.engines.openvino_layout import flatten_channels_last
 from boneage.inference.engines.openvino_split import split_after_convolutions
 
 _Names = dict[str, list[str]]
-_CACHE_FORMAT = "a line of names and sizes, then each stage"
+_CACHE_FORMAT = "a line of names and sizes, then each stage, flattened channels last"
 _MOST_STREAMS = 4
 _ITEMS_BEFORE_STREAMS = 32
 """Loading the streams takes as long as they save on about this many items."""
@@ -109,6 +110,7 @@ class OpenVinoEngine:
         model.reshape({port: openvino.PartialShape([1, *list(port.partial_shape)[1:]]) for port in model.inputs})
         # Compiling merges tensors, and an output may then answer to an inner tensor's name. Their order is kept.
         names = {side: [port.any_name for port in getattr(model, side)] for side in ("inputs", "outputs")}
+        flatten_channels_last(model)
         stages = split_after_convolutions(model) if self.precision == "bf16" else [model]
         exported = []
         for stage, settings in zip(stages, self._stage_settings, strict=True):
