@@ -58,6 +58,7 @@ def _request(node: Node, job: Job) -> Request:
 def report(node: Node, job: Job, examined: Examined | None) -> None:
     """Store the finding, if there is a new one. The SR is on its way when this returns."""
     rejected = _rejected_by(node, job)
+    fingerprint = examined.fingerprint.result() if examined and examined.fingerprint else None
     # Nothing leaves before its bytes are stored, and that commit makes this one durable too.
     with node.ledger.writing(durable=False) as session:
         image = jobs.held(session, job)
@@ -72,7 +73,7 @@ def report(node: Node, job: Job, examined: Examined | None) -> None:
                 )
             if image.trial and examined.radiograph:
                 arrivals.set_size(image, examined.radiograph.rows, examined.radiograph.columns)
-            arrivals.conclude(session, node.report_policy, image, finding, examined.fingerprint)
+            arrivals.conclude(session, node.report_policy, image, finding, fingerprint)
             arrivals.reject(session, node.report_policy, image, rejected)
         unwritten = objects.unwritten(session, job.id)
     if structured := [encoding.encode(node, each) for each in unwritten if each.form in encoding.FIRST_FORMS]:
