@@ -2,7 +2,7 @@
 
 import array
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from boneage.node.clinic.header import SourceHeader
 from boneage.node.clinic.standing import Decision, decide
 from boneage.node.clinic.study import Filing, Removal, home
 from boneage.node.ledger import deliveries, disputes, jobs, notices, removals, reports, shadows, studies
+from boneage.node.ledger.batches import batches
 from boneage.node.ledger.clock import now
 from boneage.node.ledger.database import lock
 from boneage.node.ledger.reports import Cause, ReportPolicy
@@ -25,7 +26,6 @@ from boneage.node.ledger.tables import ImageRow, ObjectRow, RejectionRow, StudyR
 _MOST_COPIES = 50
 """Some scanners give every image one UID."""
 _LASTING = (Removal.REJECTED, Removal.DISOWNED)
-_UIDS_AT_ONCE = 500
 _STUDY_COLUMNS = [
     "study_uid",
     "patient_id",
@@ -151,7 +151,7 @@ def reject(session: Session, policy: ReportPolicy, note: ImageRow, named: Mappin
     """Withdraw what a rejection note names: SOP Instance UIDs, by Study Instance UID."""
     cause = Cause(f"Rejection note {note.id} came from {note.calling_ae}.")
     for study_uid, all_uids in named.items():
-        for uids in _batches(sorted(all_uids)):
+        for uids in batches(sorted(all_uids)):
             if study_uid == note.study_uid:
                 _remember(session, note.study_id, uids)
             of_study = select(ImageRow).where(ImageRow.study_uid == study_uid, ~ImageRow.trial)
@@ -162,10 +162,6 @@ def reject(session: Session, policy: ReportPolicy, note: ImageRow, named: Mappin
             removals.remove(session, policy, dict.fromkeys(meant, Removal.REJECTED), cause)
             for stored in session.scalars(select(ObjectRow).where(ObjectRow.sop_instance_uid.in_(uids))).all():
                 removals.reject_report(session, policy, stored.result, cause)
-
-
-def _batches(uids: Sequence[str]) -> Iterable[Sequence[str]]:
-    return (uids[start : start + _UIDS_AT_ONCE] for start in range(0, len(uids), _UIDS_AT_ONCE))
 
 
 def _remember(session: Session, study_id: int, uids: Sequence[str]) -> None:

@@ -3,6 +3,7 @@
 from sqlalchemy import Table, func, insert, null, select, text, update
 from sqlalchemy.orm import Session
 
+from boneage.node.ledger.batches import batches
 from boneage.node.ledger.clock_steps import ClockRow, ClockStepRow
 from boneage.node.ledger.database import Ledger
 from boneage.node.ledger.models import ModelRow, PromotionRow
@@ -50,8 +51,8 @@ def spooled(session: Session) -> dict[str, int | None]:
 
 def forget_files(session: Session, names: list[str]) -> None:
     for table in _tables("spool_name"):
-        for start in range(0, len(names), _ROWS_AT_ONCE):
-            named = table.c.spool_name.is_not(None), table.c.spool_name.in_(names[start : start + _ROWS_AT_ONCE])
+        for some in batches(names):
+            named = table.c.spool_name.is_not(None), table.c.spool_name.in_(some)
             session.execute(update(table).where(*named).values(spool_name=None))
 
 

@@ -32,7 +32,6 @@ def remove(session: Session, policy: ReportPolicy, images: Mapping[ImageRow, Rem
                 f"{cause.why} Remove from study {study.study_uid}, where present: {objects}",
             )
         reports.settle(session, policy, study, cause)
-        reports.replace_stale_quotes(session, policy, study)  # one may quote an image that had stopped standing
         if study.disputed:
             disputes.close_settled(session, study)
 

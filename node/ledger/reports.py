@@ -89,7 +89,7 @@ def settle(
         can_wait = was is not None and _is_further_image(draft, was)
         standing = _issue(session, policy, study, result, draft.image.id, standing, cause, can_wait)
     study.status = StudyStatus.WAITING if decision.to_assess and not draft else _status(standing)
-    if was and standing is not was:
+    if was:  # even where it still stands, since another report may quote an image that stood before it
         replace_stale_quotes(session, policy, study)
 
 

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, delete, exists, func, select
 from sqlalchemy.orm import aliased
 
 from boneage.node.ledger import clock_steps, studies
+from boneage.node.ledger.batches import batches
 from boneage.node.ledger.clock import now
 from boneage.node.ledger.database import Ledger
 from boneage.node.ledger.processes import ProcessRow
@@ -30,7 +31,6 @@ from boneage.node.settings import Settings
 log = logging.getLogger(__name__)
 
 _HOUR, _DAY = 3600, 86400
-_AT_ONCE = 200
 _EVICTED_AT_ONCE = 20
 
 _hand = aliased(ImageRow)
@@ -107,10 +107,9 @@ def _remove_expired(node: Storage, expired: ColumnElement[bool]) -> int:
         found = set(session.scalars(select(ImageRow.id).where(expired, ImageRow.spool_name.is_not(None))))
         # A correction draws a new picture even after the image itself has gone.
         found |= set(session.scalars(select(ImageRow.id).where(expired, ImageRow.id.in_(pictured))))
-    image_ids = sorted(found)
-    for start in range(0, len(image_ids), _AT_ONCE):
-        _remove_files(node, image_ids[start : start + _AT_ONCE], expired)
-    return len(image_ids)
+    for image_ids in batches(sorted(found)):
+        _remove_files(node, image_ids, expired)
+    return len(found)
 
 
 def _remove_files(node: Storage, image_ids: Sequence[int], still: ColumnElement[bool]) -> None:
@@ -135,12 +134,10 @@ def _forget_ignored(ledger: Ledger, before: float) -> None:
     for row, conditions in ((ImageRow, forgotten), (StudyRow, unwanted_studies)):
         with ledger.reading() as session:
             found = session.scalars(select(row.id).where(*conditions)).all()
-        for start in range(0, len(found), _AT_ONCE):
+        for row_ids in batches(found):
             with ledger.writing(durable=False) as session:
                 studies.lock_studies(session)
-                session.connection().execute(
-                    delete(row).where(row.id.in_(found[start : start + _AT_ONCE]), *conditions)
-                )
+                session.connection().execute(delete(row).where(row.id.in_(row_ids), *conditions))
     with ledger.writing(durable=False) as session:
         session.connection().execute(delete(ProcessRow).where(ProcessRow.seen_at < now() - _DAY))
 
@@ -152,8 +149,8 @@ def _remove_strays(node: Storage, before: float) -> None:
     if first is None or first > before:
         return
     for paths in node.spool.files():
-        for start in range(0, len(paths), _AT_ONCE):
-            strays = {path.name: path for path in paths[start : start + _AT_ONCE]}
+        for some in batches(paths):
+            strays = {path.name: path for path in some}
             with node.ledger.reading() as session:
                 for column in (ImageRow.spool_name, ObjectRow.spool_name):
                     for name in session.scalars(select(column).where(column.is_not(None), column.in_(strays))).all():
