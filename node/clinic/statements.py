@@ -48,11 +48,13 @@ def merge(images: Sequence[Image], entries: Sequence[Entry], exposure_of: Mappin
     merged = Statements()
     last_said: dict[tuple[str, Exposure | None], SourceHeader] = {}
     waiting = list(entries)
-    for image in images:
+    for index, image in enumerate(images):
         while merged.values and waiting and waiting[0].after_image_id < image.id:
             merged.entries.append(waiting.pop(0))
         exposure = exposure_of[image.id]
         news = _news(image.header, last_said.get((image.sender, exposure)), last_said.get((image.sender, None)))
+        if (image.sender, None) not in last_said:
+            news = _less_outdated(news, merged.values, images[:index])
         last_said[image.sender, exposure] = last_said[image.sender, None] = image.header
 
         newest = merged.newest.setdefault(exposure, image).header
@@ -74,6 +76,15 @@ def _news(header: SourceHeader, same_exposure: SourceHeader | None, same_study: 
         values = {name: value for name, value in values.items() if value and (name, value) != ("sex", "O")}
     before = same_exposure or same_study
     return {name: value for name, value in values.items() if before is None or value != getattr(before, name)}
+
+
+def _less_outdated(news: dict[str, Any], holding: Mapping[str, Any], earlier: Sequence[Image]) -> dict[str, Any]:
+    """A sender's first word takes no correction back. It may only be passing on a copy from before that."""
+    return {
+        name: value
+        for name, value in news.items()
+        if value == holding.get(name) or all(value != getattr(image.header, name) for image in earlier)
+    }
 
 
 def _overrule(merged: Statements, corrections: dict[str, Any]) -> None:

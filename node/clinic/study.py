@@ -101,10 +101,17 @@ class Filing(NamedTuple):
 
 
 def home(filings: Iterable[Filing]) -> int | None:
-    """The study that an instance belongs to: the last one named, unless a sender only repeated itself."""
+    """The study that an instance belongs to: the last one named, unless that was only a repeat.
+
+    A sender repeats itself, or with its first copy any other sender.
+    """
     last: dict[str, int] = {}
+    named: set[int] = set()
     found = None
     for sender, study_id in filings:
-        if last.get(sender) != study_id:
-            found = last[sender] = study_id
+        repeats = last[sender] == study_id if sender in last else study_id in named
+        if not repeats:
+            found = study_id
+        last[sender] = study_id
+        named.add(study_id)
     return found

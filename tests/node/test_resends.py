@@ -161,7 +161,32 @@ def test_old_copy_from_the_modality_does_not_undo_the_correction_of_the_pacs(ben
     assert "The corrected report stands" in bench.all(NoticeRow)[-1].message
 
 
-@pytest.mark.parametrize("senders", [("PACS", "PACS", "PACS"), ("CR", "PACS", "PACS"), ("CR", "CR", "PACS")])
+@pytest.mark.parametrize("correction", [{"PatientSex": "M"}, {"PatientID": "RIGHT CHILD"}])
+@pytest.mark.parametrize("corrector", ["MODALITY", "PACS"])
+def test_old_copy_from_a_new_sender_undoes_no_correction_until_it_has_sent_that_too(
+    make_bench, pacs, correction, corrector
+):
+    bench = make_bench(pacs)
+    bench.run(image := radiograph())
+    (corrected,) = bench.run(changed(image, **correction), calling_ae=corrector)
+    bench.run(image, image, calling_ae="ROUTER")
+    assert (len(pacs.reports(image)), bench.row(corrected.id).results[0].standing) == (2, "current")
+    assert "The corrected report stands" in bench.all(NoticeRow)[-1].message
+    bench.run(changed(image, **correction), image, calling_ae="ROUTER")
+    last = pacs.reports(image)[-1]
+    assert (last.PatientID, bone_age(last)) == (image.PatientID, expected_age(image))
+
+
+def test_retake_in_another_room_with_the_old_details_undoes_no_correction(make_bench, pacs):
+    bench = make_bench(pacs)
+    bench.run(first := radiograph())
+    bench.run(changed(first, PatientSex="M"), calling_ae="PACS")
+    bench.run(retake := radiograph(**same_study(first)), calling_ae="ROOM 2")
+    last = pacs.reports(first)[-1]
+    assert (last.PatientSex, bone_age(last)) == ("M", expected_age(changed(retake, PatientSex="M")))
+
+
+@pytest.mark.parametrize("senders", [("PACS", "PACS", "PACS"), ("CR", "PACS", "PACS"), ("CR", "CR", "CR")])
 def test_correction_that_is_taken_back_gives_the_first_age_again(bench, pacs, senders):
     image = radiograph()
     versions = [image, changed(image, PatientSex="M"), image]
