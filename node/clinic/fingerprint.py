@@ -11,8 +11,12 @@ _RECOMPRESSION_LEVELS = 10  # JPEG 2000 at half size moves a cell by up to 5, an
 
 def same_pixels(ours: bytes, theirs: bytes) -> bool:
     """In one transfer syntax they must be equal. Across two, decoders and lossy codecs differ a little."""
-    (our_digest, *our_size, our_syntax), (digest, *size, syntax) = HEAD.unpack_from(ours), HEAD.unpack_from(theirs)
-    if our_digest == digest or our_syntax == syntax or our_size != size:
-        return our_digest == digest
-    first, second = (array("b", each[HEAD.size :]) for each in (ours, theirs))
-    return all(abs(one - other) <= _RECOMPRESSION_LEVELS for one, other in zip(first, second, strict=True))
+    (our_digest, *_, our_syntax), (digest, *_, syntax) = HEAD.unpack_from(ours), HEAD.unpack_from(theirs)
+    return our_digest == digest or (our_syntax != syntax and similar_pixels(ours, theirs))
+
+
+def similar_pixels(ours: bytes, theirs: bytes) -> bool:
+    """Of one size, and no further apart than lossy compression would leave them."""
+    (_, *our_size, _), (_, *size, _) = HEAD.unpack_from(ours), HEAD.unpack_from(theirs)
+    cells = zip(*(array("b", each[HEAD.size :]) for each in (ours, theirs)), strict=True)
+    return our_size == size and all(abs(one - other) <= _RECOMPRESSION_LEVELS for one, other in cells)

@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 from boneage.inference.assessment import Assessment
 from boneage.inference.refusal import Outcome, Refusal
 from boneage.node.clinic.child import Patient
-from boneage.node.clinic.fingerprint import DIGEST_BYTES, same_pixels
+from boneage.node.clinic.fingerprint import DIGEST_BYTES, same_pixels, similar_pixels
 from boneage.node.clinic.header import SourceHeader
 from boneage.node.clinic.standing import Decision, decide
 from boneage.node.clinic.study import Filing, Removal, home
@@ -182,9 +182,12 @@ def _copies(session: Session, image: ImageRow) -> list[ImageRow]:
     rows = reversed(session.scalars(_COPIES, {"uid": image.sop_instance_uid}).all())
 
     def same(other: ImageRow) -> bool:
+        same_exposure = _exposure(other) == _exposure(image)
         if image.fingerprint and other.fingerprint:
-            return same_pixels(image.fingerprint, other.fingerprint)
-        return other.study_uid == image.study_uid or _exposure(other) == _exposure(image)
+            # An archive that stores with loss may unpack the image again, into the syntax that it first came in.
+            alike = similar_pixels if same_exposure else same_pixels
+            return alike(image.fingerprint, other.fingerprint)
+        return same_exposure or other.study_uid == image.study_uid
 
     return [row for row in rows if row is image or same(row)]
 
@@ -212,5 +215,5 @@ def _note_outdated(session: Session, image: ImageRow, corrected_id: int) -> None
 
 
 def _exposure(image: ImageRow) -> object:
-    """What tells one from another where the pixels were not decoded."""
+    """What the header has to tell one from another."""
     return [(image.header or {}).get(name) or None for name in ("series_uid", "exposed_at", "rows", "columns")]

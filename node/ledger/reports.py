@@ -88,7 +88,7 @@ def settle(
             _restart_quiet_period(study)
         can_wait = was is not None and _is_further_image(draft, was)
         standing = _issue(session, policy, study, result, draft.image.id, standing, cause, can_wait)
-    study.status = StudyStatus.WAITING if decision.to_assess and not draft else _status(standing)
+    study.status = StudyStatus.WAITING if decision.to_assess and not draft else _status(standing, decision)
     if was:  # even where it still stands, since another report may quote an image that stood before it
         replace_stale_quotes(session, policy, study)
 
@@ -166,10 +166,10 @@ def _standing(session: Session, study: StudyRow) -> _Standing | None:
     return _Standing(row, studies.result_of(row)) if row and row.standing is not Standing.WITHDRAWN else None
 
 
-def _status(standing: _Standing | None) -> StudyStatus:
-    if standing is None or standing.result.withdrawn:
-        return StudyStatus.WITHDRAWN
-    return StudyStatus(standing.result.outcome.value)
+def _status(standing: _Standing | None, decision: Decision) -> StudyStatus:
+    if standing is None:
+        return StudyStatus.WITHDRAWN if decision.gone else StudyStatus.IGNORED
+    return StudyStatus.WITHDRAWN if standing.result.withdrawn else StudyStatus(standing.result.outcome.value)
 
 
 def _is_further_image(draft: Draft, standing: _Standing) -> bool:

@@ -3,6 +3,7 @@
 from datetime import date, timedelta
 
 import pytest
+from pydicom import dcmread
 from pydicom.uid import CTImageStorage, SecondaryCaptureImageStorage, generate_uid
 from sqlalchemy import update
 
@@ -11,9 +12,10 @@ from boneage.node.ledger import audit, deliveries, retention
 from boneage.node.ledger.tables import DeliveryRow, ImageRow, NoticeRow, StudyRow
 from boneage.node.work import review
 from tests.support.double import Sees
-from tests.support.images import changed, hand, radiograph, same_study
+from tests.support.images import changed, hand, radiograph, same_study, save
 from tests.support.pacs import bone_age, predecessor, predecessors, words
 from tests.support.rejections import rejection_note
+from tests.support.tools import run
 
 
 def visit(earlier, months, day, **attributes):
@@ -144,6 +146,20 @@ class TestMovesAndRejections:
     def test_image_moved_within_one_patient_is_withdrawn_in_the_pacs(self, site, pacs):
         site.run(image := hand(100), moved := changed(image, StudyInstanceUID=generate_uid()))
         assert (ages(pacs, image), ages(pacs, moved)) == ([100, None], [100])
+
+    def test_image_that_was_compressed_with_loss_and_unpacked_again_is_still_moved(self, site, tmp_path):
+        (first,) = site.run(image := hand(100))
+        run("dcmcjpeg", "+ee", "+un", "+q", "95", save(image, tmp_path / "plain"), tmp_path / "packed")
+        run("dcmdjpeg", tmp_path / "packed", tmp_path / "unpacked")
+        moved = changed(dcmread(tmp_path / "unpacked"), PatientID="RIGHT CHILD", StudyInstanceUID=generate_uid())
+        assert moved.PixelData != image.PixelData
+        (second,) = site.run(moved)
+        assert [site.study(row.id).status for row in (first, second)] == ["withdrawn", "assessed"]
+
+    def test_study_that_an_image_moves_to_is_ignored_where_the_image_is(self, site):
+        image = hand(100, StudyDescription="Hand")
+        rows = site.run(image, changed(image, PatientID="ADULT", PatientBirthDate="19800101"))
+        assert [site.study(row.id).status for row in rows] == ["withdrawn", "ignored"]
 
     def test_studies_with_no_patient_id_are_not_taken_for_one_patients(self, site, pacs):
         site.run(image := hand(100, PatientID=""), changed(image, StudyInstanceUID=generate_uid(), PatientName="B^B"))
