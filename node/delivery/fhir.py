@@ -86,6 +86,8 @@ class FhirTransport:
             raise DeliveryError("The image has no usable patient ID. Correct it, and send the image again.")
         if destination.issuer and _issuer(identifier) not in ("", destination.issuer):
             raise DeliveryError(f"The patient ID is from another issuer than {destination.issuer}.")
+        if "birthDate" not in patient and not _family_names(patient):
+            raise DeliveryError("The image has neither a birth date nor a usable name to check its ID by. Supply one.")
         found = self._search("Patient", {"system": destination.patient_system, "value": identifier["value"]})
         found = [each for each in found if each.get("active", True)]
         if not found:
@@ -154,10 +156,12 @@ def _difference(ours: Json, theirs: Json) -> str | None:
     """IDs are mistyped, so the birth date must agree too. Where one side lacks it, the family name stands in."""
     if "birthDate" in ours and "birthDate" in theirs:
         return None if ours["birthDate"].startswith(theirs["birthDate"]) else "birth date"  # theirs may be a year
-    names = [
-        {name["family"].casefold() for name in each.get("name", ()) if "family" in name} for each in (ours, theirs)
-    ]
+    names = _family_names(ours), _family_names(theirs)
     return "family name" if all(names) and names[0].isdisjoint(names[1]) else None
+
+
+def _family_names(patient: Json) -> set[str]:
+    return {name["family"].casefold() for name in patient.get("name", ()) if "family" in name}
 
 
 def _resource(answer: Answer, kind: str, request: str, may_have_arrived: bool = False) -> Json:

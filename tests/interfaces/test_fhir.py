@@ -123,6 +123,7 @@ def test_a_study_moved_to_another_issuers_patient_leaves_the_first_ones_report_a
         ([{"birthDate": BORN}, {"system": "urn:oid:1.2"}], {}, {}, "2 patients"),
         ([{"birthDate": "2014-03-16"}], {}, {}, "another birth date"),
         ([{"name": [{"family": "Other"}]}], {}, {}, "another family name"),
+        ([{"birthDate": BORN}], {"PatientBirthDate": None, "PatientName": None}, {}, "neither a birth date nor"),
         ([{}], {}, {"issuer": "SOUTH"}, "another issuer"),
         ([{}], {"PatientID": "Ж42".encode("cp1251")}, {}, "no usable patient ID"),
         ([{}], {"PatientID": None}, {}, "no usable patient ID"),
