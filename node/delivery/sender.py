@@ -125,7 +125,7 @@ class DestinationSender(threading.Thread):
     def _confirm(self, outgoing: Outgoing) -> None:
         # Were this lost in a power cut, the same bytes would go again, which a PACS takes as the same object.
         with self._node.ledger.writing(durable=False) as session:
-            deliveries.confirm(session, outgoing)
+            deliveries.confirm(session, outgoing, self.name)
             if self._unreachable:
                 deliveries.retry(session, destination=self.name)
         self._unreachable, self._last_complaint = False, ""

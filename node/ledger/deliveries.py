@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, bindparam, case, exists, func, insert, select, update
 from sqlalchemy.orm import Session, aliased
 
-from boneage.node.clinic.forms import Form
+from boneage.node.clinic.forms import Form, ResultStatus
 from boneage.node.clinic.routing import Route, Sent
 from boneage.node.ledger import objects, studies
 from boneage.node.ledger.clock import now
@@ -24,6 +24,7 @@ from boneage.node.ledger.tables import (
     ObjectRow,
     ResultRow,
     StudyRow,
+    StudyStatus,
 )
 
 GIVEN_UP = "Given up by the administrator."
@@ -36,6 +37,7 @@ class Outgoing:
     object_id: int
     image_id: int
     form: Form
+    status: ResultStatus | None
     spool_name: str | None
     content: bytes | None = field(repr=False)
 
@@ -58,14 +60,34 @@ _OLDER_IN_FLIGHT = exists().where(
     _older.leased_to.is_not(None),
     _older.due_at > now(),
 )
+# An HL7 receiver files by order, so a moved image's old study and its new one are the same to it.
+_other_study = aliased(StudyRow)
+_SAME_ORDER = (
+    _other_study.accession_number == StudyRow.accession_number,
+    _other_study.id != StudyRow.id,
+    StudyRow.accession_number != "",
+)
+_ORDER_AWAITS_WITHDRAWAL = exists().where(
+    StudyRow.id == ResultRow.study_id,
+    *_SAME_ORDER,
+    _older_result.study_id == _other_study.id,
+    _older_object.result_id == _older_result.id,
+    _older_object.status == ResultStatus.WITHDRAWN,
+    _older.object_id == _older_object.id,
+    _older.destination == DeliveryRow.destination,
+    # Pending, but spelt so that the search starts at the study's few deliveries, and not at an outage's many.
+    _older.state.not_in([DeliveryState.SENT, DeliveryState.CANCELLED]),
+    _older.failures <= _older.unanswered,  # one that is refused, as under a retired patient ID, may never pass
+)
 _NEXT = (
     select(DeliveryRow.id, DeliveryRow.attempts, ObjectRow.id, ResultRow.image_id, ObjectRow.form)
-    .add_columns(ObjectRow.spool_name, ObjectRow.content)
+    .add_columns(ObjectRow.status, ObjectRow.spool_name, ObjectRow.content)
     .join(DeliveryRow.object)
     .join(ObjectRow.result)
     .where(_IS_DUE, DeliveryRow.destination == bindparam("destination"), DeliveryRow.priority.in_(PRIORITIES))
     # With several senders, a replacement must not overtake what it replaces.
     .where(IS_WRITTEN, DeliveryRow.quiet_seconds.is_(None) | _IS_QUIET, ~_OLDER_IN_FLIGHT)
+    .where((ObjectRow.form != Form.HL7) | (ObjectRow.status == ResultStatus.WITHDRAWN) | ~_ORDER_AWAITS_WITHDRAWAL)
     .order_by(DeliveryRow.priority, DeliveryRow.failures, DeliveryRow.rank)
     .limit(1)
 )
@@ -163,8 +185,11 @@ def renew(session: Session, sender: str, delivery_ids: Collection[int], lease_se
         _update(session, {"due_at": now() + lease_seconds}, *held)
 
 
-def confirm(session: Session, outgoing: Outgoing) -> None:
+def confirm(session: Session, outgoing: Outgoing, destination: str) -> None:
     """It holds even for a delivery that was cancelled in flight: the destination has the object."""
+    if outgoing.form is Form.HL7 and outgoing.status is ResultStatus.WITHDRAWN:
+        for study_id in _still_in_order(session, outgoing.image_id):  # the withdrawal has erased its result too
+            repeat(session, study_id, destination)
     session.connection().execute(_CONFIRM, {"delivery_id": outgoing.delivery_id})
 
 
@@ -237,6 +262,14 @@ def studies_owed(session: Session, destination: str | None, given_up: bool = Fal
 def cancel_unwritten(session: Session, why: str, image_id: int) -> None:
     unwritten = DeliveryRow.object.has(~IS_WRITTEN & ObjectRow.result.has(ResultRow.image_id == image_id))
     _update(session, {"state": DeliveryState.CANCELLED, "last_error": why}, IS_PENDING, unwritten)
+
+
+def _still_in_order(session: Session, image_id: int) -> Sequence[int]:
+    """The other studies with a report for the order of this image's, under its patient ID or its Study Instance UID."""
+    ours = ImageRow.id == image_id, StudyRow.id == ImageRow.study_id
+    refiled = (_other_study.patient_id == StudyRow.patient_id) | (_other_study.study_uid == StudyRow.study_uid)
+    others = select(_other_study.id).where(*ours, *_SAME_ORDER, refiled, _other_study.status != StudyStatus.WITHDRAWN)
+    return session.scalars(others).all()
 
 
 def _send_anew(session: Session, *conditions: ColumnElement[bool]) -> Sequence[DeliveryRow]:

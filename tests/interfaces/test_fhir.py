@@ -45,7 +45,8 @@ def chart(ehr, patient):
 @pytest.mark.parametrize("case", VARIED)
 def test_every_kind_of_result_is_valid_r4(ehr, patient_id, case):
     patient, varied = ehr.register(patient_id), VARIED[case]
-    varied = varied.model_copy(update={"header": varied.header.model_copy(update={"patient_id": patient_id})})
+    whose = {"patient_id": patient_id, "patient_name": varied.header.patient_name or "Test^Child"}
+    varied = varied.model_copy(update={"header": varied.header.model_copy(update=whose)})
     send(ehr, varied)
     report, observations = chart(ehr, patient)
     assert report["conclusion"] == wording.dictation(varied)

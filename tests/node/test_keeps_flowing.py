@@ -60,7 +60,7 @@ def test_replacement_waits_for_the_report_that_another_sender_has_in_flight(benc
     bench.run(changed(image, PatientSex="M"))
     assert not pacs.offers
     with bench.node.ledger.writing() as session:
-        deliveries.confirm(session, in_flight)
+        deliveries.confirm(session, in_flight, "PACS")
     bench.deliver()
     assert "PredecessorDocumentsSequence" in pacs.reports(image)[0]
 
