@@ -15,6 +15,8 @@ T = TypeVar("T")
 CONNECT_SECONDS = 5
 WRITE_SECONDS = 8
 """For a turn to write to the ledger, and for each answer then. A modality is waiting, commonly for 30 seconds."""
+STORE_SECONDS = 20
+"""For the spool to take the next part of an image, and for all that follows its last byte, its row included."""
 READ_SECONDS = 30
 """For the answer to a query, which may cover years of studies."""
 UPKEEP_SECONDS = 3600

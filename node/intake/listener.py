@@ -26,6 +26,7 @@ from boneage.node.intake.admit import NotAdmittedError, admit_draft
 from boneage.node.intake.gate import GREETING_SECONDS, Gate, senders_at
 from boneage.node.intake.incoming import Arrival, SpoolingProvider
 from boneage.node.ledger import OUTAGES
+from boneage.node.ledger.spool import Draft
 from boneage.node.runtime.heartbeat import Role, heartbeat
 from boneage.node.runtime.logs import describe
 from boneage.node.runtime.node import Node
@@ -38,6 +39,8 @@ OUT_OF_RESOURCES = 0xA700
 CANNOT_UNDERSTAND = 0xC000
 
 _FINISH_SECONDS = 20
+_SPARE_WRITERS = 32
+"""Beyond one for each association: for drafts that are being removed, and for senders that do not await answers."""
 
 
 def run_listener(node: Node, stopping: threading.Event) -> None:
@@ -62,6 +65,7 @@ class Listener:
         self._job = job
         self._settings = settings = node.settings.listener
         self._stopped_at = float("inf")
+        self._writer_slots = threading.Semaphore(settings.max_associations + _SPARE_WRITERS)
         self._ae = application_entity(settings.ae_title, settings.timeout_seconds, AE)
         self._ae.acse_timeout = min(GREETING_SECONDS, settings.timeout_seconds)
         self._ae.maximum_associations = settings.max_associations
@@ -113,7 +117,7 @@ class Listener:
 
     def _on_open(self, event: evt.Event) -> None:
         association = event.assoc
-        provider = association.dimse = SpoolingProvider(association, self._node)
+        provider = association.dimse = SpoolingProvider(association, self._node, self._writer_slots)
         link = Link.take_over(association, min(GREETING_SECONDS, self._settings.timeout_seconds))
         serve = association.run
 
@@ -159,10 +163,13 @@ class Listener:
         calling_ae = event.assoc.requestor.ae_title
         if arrival.started_at > self._stopped_at:
             return _failure(OUT_OF_RESOURCES, "The node is stopping. Send it again.")
-        try:
-            draft = arrival.draft()
+
+        def admit(draft: Draft) -> None:
             self._node.notifier.wake_workers(arriving=draft.name)
             admit_draft(self._node, draft, arrival.started_at, calling_ae=calling_ae, **self._job)
+
+        try:
+            arrival.finish(admit)
         except NotAdmittedError as error:
             log.warning("Turned away an object from %s: %s", calling_ae, error)
             return _failure(CANNOT_UNDERSTAND, str(error))
