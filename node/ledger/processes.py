@@ -28,11 +28,28 @@ class ProcessRow(Base):
     destinations: Mapped[dict[str, str]] = mapped_column(JSON, server_default="{}")
     """The address that its configuration gives each name."""
 
+    @property
+    def host_and_pid(self) -> str:
+        return self.name.rpartition(":")[0]
+
 
 def running(session: Session, lease_seconds: float) -> list[ProcessRow]:
     """A heartbeat from the future is from before the clock stepped back, and so is no sign of life."""
     recent = ProcessRow.seen_at.between(now() - lease_seconds, now() + TOLERANCE_SECONDS)
     return list(session.scalars(select(ProcessRow).where(recent).order_by(ProcessRow.role, ProcessRow.name)))
+
+
+def silent(session: Session, lease_seconds: float) -> list[ProcessRow]:
+    """Those that have not left, and gave no sign for two leases, which is time enough to start a successor."""
+    overdue = ProcessRow.seen_at < now() - 2 * lease_seconds
+    return list(session.scalars(select(ProcessRow).where(overdue).order_by(ProcessRow.role, ProcessRow.name)))
+
+
+def forget(session: Session, role: str, silent_seconds: float) -> None:
+    """Those of this role that have been silent for so long."""
+    dead = ProcessRow.role == role, ProcessRow.seen_at < now() - silent_seconds
+    names = select(ProcessRow.name).where(*dead).with_for_update(skip_locked=True)
+    session.connection().execute(delete(ProcessRow).where(ProcessRow.name.in_(names)))
 
 
 def beat(session: Session, name: str, **state: Any) -> None:

@@ -71,6 +71,7 @@ def heartbeat(
         "destinations": node.destination_addresses,
         "certificates": certificates.expiries(node.settings, *_TLS_SECTIONS[role]),
     }
+    started_at, lease_seconds = time.monotonic(), node.settings.ledger.lease_seconds
 
     def beat() -> None:
         problems = own_problems(node) + (self_test.spool_problems(node) if role is Role.LISTENER else [])
@@ -79,12 +80,14 @@ def heartbeat(
             processes.beat(
                 session, node.name, detail=detail(), problems=problems, warnings=node.notifier.warnings(), **fixed
             )
+            # This process has taken the place of any that fell silent before it started.
+            processes.forget(session, role, max(time.monotonic() - started_at, lease_seconds))
             if renew:
                 renew(session)
 
     join(node, lambda session: processes.beat(session, node.name, detail=detail(), **fixed))
     try:
-        with repeating(beat, min(node.settings.ledger.lease_seconds / 4, _LONGEST_PAUSE_SECONDS), "heartbeat"):
+        with repeating(beat, min(lease_seconds / 4, _LONGEST_PAUSE_SECONDS), "heartbeat"):
             yield
     finally:
         with suppress(*OUTAGES), node.ledger.writing(durable=False) as session:
@@ -134,7 +137,7 @@ def disputes(addresses: Mapping[str, str], rows: Iterable[ProcessRow]) -> list[s
     """Reports wait under a destination's name, so two addresses for it would each get some of them."""
     return [
         f"Destination {name} is {address} here, but {row.destinations[name]} for the {row.role} that runs as "
-        f"{row.name.rpartition(':')[0]}. A test node needs a data_dir and a ledger of its own. If the destination has "
+        f"{row.host_and_pid}. A test node needs a data_dir and a ledger of its own. If the destination has "
         "moved, stop every process first."
         for row in rows
         for name, address in addresses.items()

@@ -26,6 +26,8 @@ class Status:
     undelivered: dict[str, Backlog]
     """By destination, with those that are no longer configured."""
     processes: list[ProcessRow]
+    silent: list[ProcessRow]
+    """Processes that are frozen, or that died and were not started again."""
     outcomes: dict[tuple[str, str], int]
     """By outcome and reason, since the ledger began."""
     notices: int
@@ -69,6 +71,7 @@ class Health:
 def status(node: Node) -> Status:
     with node.ledger.reading() as session:
         running = processes.running(session, node.settings.ledger.lease_seconds)
+        silent = processes.silent(session, node.settings.ledger.lease_seconds)
         expiries = certificates.expiries(node.settings, "console")
         for name, end in (each for process in running for each in process.certificates.items()):
             expiries[name] = min(end, expiries.get(name, end))
@@ -78,6 +81,7 @@ def status(node: Node) -> Status:
             idle_seconds=backlog.idle_seconds(session),
             undelivered=dict.fromkeys(node.destination_addresses, Backlog()) | backlog.undelivered(session),
             processes=running,
+            silent=[row for row in silent if row.role in set(Role)],
             outcomes=backlog.outcomes(session),
             notices=backlog.open_notices(session),
             free_bytes=node.spool.free_bytes(),
@@ -158,4 +162,7 @@ def _warnings(state: Status) -> Iterator[str]:
         yield f"The clock has stepped forward by {days:.0f} days, or the node was stopped that long. Check the time."
     for process in state.processes:
         yield from process.warnings
+    for process in state.silent:
+        who = f"The {process.role} that ran as {process.host_and_pid}"
+        yield f"{who} has fallen silent. It may be frozen or cut off, or was killed. Restart it."
     yield from certificates.expiring(state.certificates)

@@ -8,6 +8,7 @@ import sys
 import threading
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime, timedelta
+from operator import attrgetter
 from unittest.mock import Mock
 
 import httpx
@@ -22,6 +23,7 @@ from boneage.node.admin.checks.installation import run_checks
 from boneage.node.errors import NodeError
 from boneage.node.intake.listener import Listener
 from boneage.node.ledger import Ledger, LedgerError, integrity, processes
+from boneage.node.ledger import spool as spool_module
 from boneage.node.runtime import monitoring
 from boneage.node.runtime.broker.notifier import Notifier
 from boneage.node.runtime.heartbeat import Role, heartbeat
@@ -211,6 +213,63 @@ def test_image_that_is_turned_away_fails_health_though_the_self_test_passes(make
             assert (store(), "Disk quota exceeded" in problems(node)) == (OUT_OF_RESOURCES, True)
         assert store() == 0
         wait_for(lambda: not problems(node))
+
+
+@pytest.mark.parametrize(
+    ("call", "rows"), [("Spool.free_bytes", 200), ("Draft.write", 8000), ("Draft.keep", 200), ("Draft.close", 200)]
+)
+def test_spool_that_hangs_gets_an_answer_in_time_and_recovers(call, rows, make_bench, pacs, monkeypatch):
+    bench, thawed = make_bench(pacs), threading.Event()
+    node, threads = bench.node, threading.active_count()
+    real, listener = attrgetter(call)(spool_module), Listener(node)
+
+    def store():
+        return send(node.settings.listener.port, radiograph(rows=rows), radiograph(rows=rows), timeout_seconds=10)
+
+    with ExitStack() as stack:
+        stack.callback(listener.stop)
+        with ExitStack() as fault, monkeypatch.context() as patch:
+            fault.callback(thawed.set)
+            patch.setattr(f"boneage.node.ledger.spool.{call}", lambda *given: thawed.wait() and real(*given))
+            if not (durable := call == "Draft.close"):
+                patch.setattr("boneage.node.intake.draft_writer.STORE_SECONDS", 0.2)
+            assert store() == [0 if durable else OUT_OF_RESOURCES] * 2
+            assert ("gave no answer" in str(node.admissions.problems())) != durable
+        assert store() == [0, 0]
+    wait_for(lambda: threading.active_count() <= threads and not any(node.spool.incoming.iterdir()))
+
+
+def test_spool_that_hangs_for_long_holds_only_so_many_threads(make_bench, pacs, monkeypatch):
+    node, thawed, stuck = make_bench(pacs, listener={"max_associations": 2}).node, threading.Event(), []
+    monkeypatch.setattr("boneage.node.intake.listener._SPARE_WRITERS", 1)
+    monkeypatch.setattr("boneage.node.intake.draft_writer.STORE_SECONDS", 0.1)
+    monkeypatch.setattr(node.spool, "free_bytes", lambda: stuck.append(1) or thawed.wait() << 40)
+    with ExitStack() as stack:
+        stack.callback(Listener(node).stop)
+        stack.callback(thawed.set)
+        assert send(node.settings.listener.port, *[radiograph()] * 6) == [OUT_OF_RESOURCES] * 6
+        wait_for(lambda: len(stuck) == 3)
+
+
+def test_one_of_several_listeners_that_falls_silent_is_a_warning_until_another_starts(
+    ledger_settings, make_bench, pacs
+):
+    bench = make_bench(pacs, ledger=ledger_settings | {"lease_seconds": 1.5})
+
+    def warnings():
+        return " ".join(monitoring.health(bench.node).warnings)
+
+    with heartbeat(bench.node, Role.LISTENER, str):
+        with bench.node.ledger.writing() as session:
+            processes.beat(session, "frozen:7:a", role="listener")
+            processes.beat(session, "killed:9:a", role="sender")
+            processes.record_failed_start(session, "failed:8:a", "worker", "No GPU.")
+        assert warnings() == ""
+        wait_for(lambda: "The listener that ran as frozen:7 has fallen silent" in warnings())
+        assert "No listener" not in str(monitoring.health(bench.node).problems)
+    with heartbeat(bench.node, Role.LISTENER, str):
+        wait_for(lambda: "frozen:7" not in warnings() and "killed:9" in warnings())
+        assert "failed:8" not in warnings()
 
 
 def certificate(folder, days):
