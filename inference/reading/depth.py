@@ -48,8 +48,9 @@ def settled(layout: Layout, samples: Samples, *, stream_signed: bool | None = No
 
 def _neighbours(words: Samples) -> Pairs:
     """Along some rows, and down some columns."""
-    rows, columns = (lines[:: max(1, len(lines) // _SAMPLED_LINES)].astype(np.uint16) for lines in (words, words.T))
-    return np.stack([np.concatenate((rows[:, at], columns[:, at]), axis=None) for at in (np.s_[:-1], np.s_[1:])])
+    down, across = (max(1, side // _SAMPLED_LINES) for side in words.shape)
+    rows, columns = words[::down].astype(np.uint16), words[:, ::across].astype(np.uint16)
+    return np.concatenate((rows[:, :-1], columns[:-1], rows[:, 1:], columns[1:]), axis=None).reshape(2, -1)
 
 
 def _bits_needed(words: Samples) -> tuple[int, int]:
@@ -82,7 +83,7 @@ def _has_other_sign(pairs: Pairs, bits: int, *, signed: bool) -> bool:
     half = 1 << bits - 1
     levels = (pairs ^ half * signed) & 2 * half - 1
     bright = levels >= half
-    steps = _steps(levels[:, bright[0] != bright[1]])
+    steps = _steps(levels.compress(bright[0] != bright[1], axis=1))
     wraps, wraps_otherwise = (np.count_nonzero(step <= half >> 3) for step in (2 * half - steps, steps))
     if wraps <= _MARGIN * wraps_otherwise or not _is_smooth(levels, bits):
         return False
