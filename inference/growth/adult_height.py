@@ -18,7 +18,8 @@ PLAUSIBLE_ADULT_CM = (110, 220)
 
 # The paper changes tables at a year ahead or behind, where they differ by up to 5 cm. They are blended around it.
 _CHANGE_MONTHS = 12
-_BLEND_MONTHS = (9, 15)
+_BLEND_MONTHS = 3
+"""On either side of the change."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def predict_adult_height(
     """`interval_months` is the bone age's. A reader's age has none, and the method's error includes a reader's."""
     sex = Sex(sex)
     table, *others = _shares(sex, age_months, bone_age_months)
-    if not _has_row(sex, table, bone_age_months):
+    if _months_outside(sex, table, bone_age_months):
         first, last = _rows(sex, table)[0][[0, -1]] / 12
         reason = f"the Bayley-Pinneau {table} table covers bone ages from {first:g} to {last:g} years only"
         return Omission(FIGURE, reason, "adult_height_outside_table")
@@ -65,7 +66,7 @@ def predict_adult_height(
     error_cm = 2 * CM_PER_INCH * float(np.interp(bone_age_months, rows, sds))
     # Where the tables meet the prediction turns back, so its extremes may lie inside the interval.
     low, high = interval_months or (bone_age_months, bone_age_months)
-    turns = (age_months + sign * months for sign in (1, -1) for months in _BLEND_MONTHS)
+    turns = (age_months + lead * _CHANGE_MONTHS + side * _BLEND_MONTHS for lead in (1, -1) for side in (1, -1))
     ages = (low, high, bone_age_months, *(months for months in turns if low < months < high))
     heights = [height_cm / _fraction(sex, age_months, months) for months in ages]
     below, above = (math.hypot(error_cm, extreme - adult_cm) for extreme in (min(heights), max(heights)))
@@ -78,11 +79,10 @@ def _shares(sex: Sex, age_months: float, bone_age_months: float) -> dict[str, fl
     lead = round(bone_age_months - age_months, 1)
     outer = "accelerated" if lead > 0 else "delayed"
     own, other = (outer, "average") if abs(lead) >= _CHANGE_MONTHS else ("average", outer)
-    start, end = _BLEND_MONTHS
-    if not (start < abs(lead) < end and all(_has_row(sex, table, bone_age_months) for table in (own, other))):
-        return {own: 1}
-    share = 0.5 + abs(abs(lead) - _CHANGE_MONTHS) / (end - start)
-    return {own: share, other: 1 - share}
+    # A table fades out past its end as it does past the change, or the prediction would step by 4 cm at 7 years.
+    away_months = max(abs(abs(lead) - _CHANGE_MONTHS), _months_outside(sex, other, bone_age_months))
+    share = 0.5 - away_months / (2 * _BLEND_MONTHS)
+    return {own: 1 - share, other: share} if share > 0 else {own: 1}
 
 
 def _fraction(sex: Sex, age_months: float, bone_age_months: float) -> float:
@@ -91,9 +91,9 @@ def _fraction(sex: Sex, age_months: float, bone_age_months: float) -> float:
     return sum(share * float(np.interp(bone_age_months, *_rows(sex, table))) for table, share in shares) / 100
 
 
-def _has_row(sex: Sex, table: str, bone_age_months: float) -> bool:
+def _months_outside(sex: Sex, table: str, bone_age_months: float) -> float:
     ages, _ = _rows(sex, table)
-    return bool(ages[0] <= bone_age_months <= ages[-1])
+    return float(max(ages[0] - bone_age_months, bone_age_months - ages[-1], 0))
 
 
 def _rows(sex: Sex, table: str) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

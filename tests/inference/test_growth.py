@@ -159,13 +159,18 @@ def test_the_tables_are_blended_only_from_9_to_15_months(bone_age, per_cent):
 
 @pytest.mark.parametrize("sex", Sex)
 def test_a_month_of_bone_age_moves_the_prediction_by_no_more_than_1_5_cm(sex):
-    """From a bone age of 7 years, where all three tables have rows."""
     steps = []
-    for age in range(72, 200, 5):
+    for age in (*range(60, 100), *range(100, 220, 3)):
         cm = 78 + 6.2 * age / 12 if age < 156 else 160
-        heights = [predict_adult_height(sex, age, months, cm) for months in range(max(age - 20, 84), age + 21)]
+        heights = [predict_adult_height(sex, age, months, cm) for months in range(age - 20, age + 21)]
         steps += [abs(a.cm - b.cm) for a, b in pairwise(heights) if Omission not in (type(a), type(b))]
     assert 0.5 < max(steps) <= 1.5
+
+
+@pytest.mark.parametrize(("sex", "age", "per_cent"), [("F", 70, 74.775), ("M", 95, 70.9)])
+def test_three_months_before_its_neighbour_begins_a_table_stands_alone(sex, age, per_cent):
+    height = predict_adult_height(sex, age, 81, 120)
+    assert (height.cm, height.blended_with) == (round(12000 / per_cent, 1), None)
 
 
 @pytest.mark.parametrize(
