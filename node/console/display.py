@@ -10,15 +10,12 @@ from boneage.inference.crops import Hand, HandFrame
 from boneage.inference.manifest import Preprocessing
 from boneage.inference.radiograph import Radiograph
 from boneage.inference.regions import Regions
-from boneage.node.models.export.hand import outline
+from boneage.node.models.export.hand import bone_bright, outline
 
 Grey = NDArray[np.uint8]
 
 # As shares of the hand's own range, so that the viewer's contrast has something left to show at both ends.
 _BELOW_BACKGROUND, _ABOVE_BONE = 0.04, 0.15
-
-_WRIST_AND_PALM = [(-0.2, -0.6), (0.2, -0.6), (0.2, 0.1), (0.15, 0.45), (-0.15, 0.45), (-0.2, 0.1)]
-"""In the hand's frame. Always shown, since on a sharp picture the radius's dense lines can pass for letters."""
 
 
 def windowed(radiograph: Radiograph, regions: Regions | None) -> Grey:
@@ -35,13 +32,10 @@ def windowed(radiograph: Radiograph, regions: Regions | None) -> Grey:
 
 def hand_alone(radiograph: Radiograph, regions: Regions) -> Grey:
     """As `windowed`, with all but the hand black, since a plate may have a name or a birth date on it."""
-    pixels, frame = radiograph.pixels, _frame(radiograph, regions)
-    hand = Hand.of(pixels, frame, Preprocessing())
-    shown = outline(pixels if hand.bone > hand.background else ~pixels, frame)[0].astype(np.uint8) * 255
-    shrink = shown.shape[1] / pixels.shape[1]
-    cv2.fillPoly(shown, [(frame.to_pixels(_WRIST_AND_PALM) * shrink).round().astype(np.int32)], 255)
-    share = cv2.resize(cv2.blur(shown, (3, 3)), pixels.shape[::-1])
-    return np.asarray(cv2.multiply(_between(pixels, hand.background, hand.bone), share, scale=1 / 255), np.uint8)
+    frame = _frame(radiograph, regions)
+    shown = outline(bone_bright(radiograph.pixels, frame), frame)[0].astype(np.uint8) * 255
+    share = cv2.resize(cv2.blur(shown, (3, 3)), radiograph.pixels.shape[::-1])
+    return np.asarray(cv2.multiply(windowed(radiograph, regions), share, scale=1 / 255), np.uint8)
 
 
 def _frame(radiograph: Radiograph, regions: Regions) -> HandFrame:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from boneage.inference import Assessor
+from boneage.inference.crops import HandFrame
 from boneage.inference.radiograph import Radiograph, Sex
 from boneage.inference.reading import read_radiograph
 from boneage.node.admin.demo.images import HAND
@@ -96,3 +97,25 @@ def test_lettering_beside_the_hand_is_gone_and_the_age_stays(assessor, turns, in
     assert np.abs(traces - cv2.GaussianBlur(traces, (0, 0), 2)).max() < 12
     after = assessor.assess(Radiograph(exported, *exported.shape, Sex.FEMALE))
     assert after.bone_age_months == pytest.approx(before.bone_age_months, abs=3)
+
+
+@pytest.fixture(scope="module")
+def demo(assessor):
+    radiograph = read_radiograph(HAND, "F")
+    return radiograph, assessor.assess(radiograph).regions
+
+
+def test_a_growth_plates_dense_line_is_not_taken_for_a_letter(demo):
+    radiograph, regions = demo
+    plain, frame = radiograph.pixels.astype(np.uint16), HandFrame.of(regions)
+    ends = frame.to_pixels([(-0.12, 0.16), (0.15, 0.16)]).astype(int)
+    line = cv2.line(np.zeros_like(plain), *ends, 200, round(frame.reach_px / 60))
+    exported, without = (cut_out(replace(radiograph, pixels=each), regions) for each in (plain + line, plain))
+    assert (exported.astype(int) - without).sum() == pytest.approx(line.sum(), rel=0.02)
+
+
+def test_a_negative_is_exported_as_its_positive(demo):
+    radiograph, regions = demo
+    pixels = radiograph.pixels - radiograph.pixels.min()
+    positive, negative = (cut_out(replace(radiograph, pixels=each), regions) for each in (pixels, 255 - pixels))
+    assert np.array_equal(positive, negative)

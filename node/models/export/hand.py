@@ -7,7 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from boneage.inference.crops import HandFrame
+from boneage.inference.crops import Hand, HandFrame
+from boneage.inference.manifest import Preprocessing
 from boneage.inference.radiograph import Pixels, Radiograph
 from boneage.inference.regions import Regions
 
@@ -22,17 +23,18 @@ _OUTLINE = [*_HALF_OUTLINE, *((-x, y) for x, y in reversed(_HALF_OUTLINE))]
 """Holds any hand with its thumb on either side, and leaves out the corners, where labels lie."""
 _PALM = [(-0.36, 0.6), (-0.55, -0.4), (-0.4, -0.85), (0.4, -0.85), (0.55, -0.4), (0.36, 0.6)]
 _FINGERS = [(-0.25, -0.95), (-0.25, -1.25), (0.25, -1.25), (0.25, -0.95)]
+_WRIST = [(-0.3, -0.2), (0.3, -0.2), (0.3, 0.45), (-0.3, 0.45)]
 
 
 def cut_out(radiograph: Radiograph, regions: Regions) -> Pixels:
-    """The hand's own pixels, on a smooth background of the same grey as the one that it lay on."""
+    """The hand's own pixels, bone bright, on a smooth background of the same grey as the one that it lay on."""
     rows, columns = radiograph.pixels.shape
     regions = regions.scaled(columns / radiograph.columns, rows / radiograph.rows)
     frame, edges = HandFrame.of(regions), np.array(regions.boxes)
     margin = _MARGIN * frame.reach_px
     left, top = np.maximum(edges[:, :2].min(axis=0) - margin, 0).astype(int)
     right, bottom = (edges[:, 2:].max(axis=0) + margin + 1).astype(int)
-    crop = radiograph.pixels[top:bottom, left:right]
+    crop = bone_bright(radiograph.pixels, frame)[top:bottom, left:right]
 
     hand, unlettered = outline(crop, replace(frame, x=frame.x - left, y=frame.y - top))
     size = crop.shape[::-1]
@@ -40,6 +42,13 @@ def cut_out(radiograph: Radiograph, regions: Regions) -> Pixels:
     ground = cv2.resize(_background(unlettered, hand), size)
     pixels: NDArray[Any] = np.rint(share * crop + (1 - share) * ground).astype(crop.dtype)
     return pixels
+
+
+def bone_bright(pixels: Pixels, frame: HandFrame) -> Pixels:
+    """A negative is assessed like its positive, so it can come here too."""
+    hand = Hand.of(pixels, frame, Preprocessing())
+    bright: NDArray[Any] = pixels if hand.bone > hand.background else pixels.max() - pixels
+    return bright
 
 
 def outline(pixels: Pixels, frame: HandFrame) -> tuple[NDArray[np.bool_], NDArray[Any]]:
@@ -69,8 +78,9 @@ def _silhouette(grey: NDArray[Any], unlettered: NDArray[Any], frame: HandFrame) 
     dense = palm | (unlettered > np.maximum(air, between_fingers) + 0.1 * contrast)
     _, parts = cv2.connectedComponents(((dense & within) | axis).astype(np.uint8))
     hand = np.isin(parts, np.unique(parts[axis])).astype(np.uint8)
-    # No bone is both as thin and as white as a letter.
+    # No bone is both as thin and as white as a letter, except at the wrist's growth plates, which must stay.
     strokes = (grey - unlettered > contrast) & (grey > np.percentile(grey[axis], 99) + 0.5 * contrast)
+    strokes &= ~(palm & _filled(air.shape, frame, _WRIST))
     strokes &= cv2.boxFilter(strokes.astype(np.uint8), -1, (5, 5), normalize=False) > 4  # not a speck of dust
     return cv2.dilate(hand, _disc(2 * _HALO)) > cv2.dilate(strokes.astype(np.uint8), _disc(2 * _HALO))
 
