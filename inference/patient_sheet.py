@@ -45,7 +45,7 @@ _FACT_COLUMNS = {
 }
 _CM_PER_UNIT = {"cm": 1.0, "m": 100.0, "in": 2.54}
 _HEIGHT_WITH_UNIT = re.compile(r"(\d+(?:[.,]\d+)?) ?(cm|m|in)(?:ch(?:es)?)?", re.IGNORECASE)
-_WHOLE_YEARS = re.compile(r"\d+ ?(?:y[a-z]*)?", re.IGNORECASE)
+_WHOLE_YEARS = re.compile(r"\d+(?:[.,]0+)? ?(y[a-z]*)?", re.IGNORECASE)
 _POSSIBLE_HEIGHT_CM = (30, 250)
 _OLDEST_MONTHS = 100 * 12
 _MOST_NAMED = 10
@@ -120,18 +120,19 @@ class _Columns:
         self._study_key = "study" if "study" in has else "date"
         self._birth, self._study = DateColumn(table.rows, "birth"), DateColumn(table.rows, self._study_key)
         # An age beside both dates is not needed, so it is not asked to be clear.
-        dated = all(given(row, "birth") and given(row, self._study_key) for row in rows)
+        dated = all(map(self._has_both_dates, rows))
         self._age_keys = [] if dated else [key for key in ("years", "months") if key in has] or ["age"]
         if self._age_keys == ["years"]:
             self._age_keys += [key for key, heading in table.others.items() if heading.casefold() == "months"][:1]
         if self._age_keys == ["age"] and (ages := self._numbers("age")) and statistics.median_high(ages) <= 21:
             raise self._no_unit("age", "years or months", ("years", "months"))
-        # Completed years are on average six months short, which would call many a normal hand advanced.
-        self._whole_years = self._age_keys == ["years"] and all(
-            _WHOLE_YEARS.fullmatch(given(row, "years")) for row in table.rows if given(row, "years")
-        )
+        years = self._numbers("years")
+        self._decimal_years = 2 * sum(not each.is_integer() for each in years) >= max(len(years), 1)
         self._height_key = next((key for key in _CM_PER_UNIT if key in has), "height")
         self._height_unit = self._height_key if self._height_key in _CM_PER_UNIT else self._unit_of_heights()
+
+    def _has_both_dates(self, row: Row) -> bool:
+        return bool(given(row, "birth") and given(row, self._study_key))
 
     def _numbers(self, key: str) -> list[float]:
         numbers = []
@@ -159,7 +160,7 @@ class _Columns:
             "sex": SEX_COLUMNS,
             "birth date": ["birth"],
             "study date": [self._study_key],
-            "age in months" if self._age_keys == ["age"] else "age": [] if self._whole_years else self._age_keys,
+            "age in months" if self._age_keys == ["age"] else "age": self._age_keys,
             f"height in {self._height_unit}": [self._height_key],
         }
         found = {fact: [repr(headings[key]) for key in keys if key in headings] for fact, keys in used.items()}
@@ -167,8 +168,12 @@ class _Columns:
         taken = {*NAME_COLUMNS, *(key for keys in used.values() for key in keys)}
         if unused := [repr(heading) for key, heading in headings.items() if key not in taken]:
             words += f". Not used: {_listed(unused)}"
-        if self._whole_years:
-            words += f". {headings['years']!r} has only whole years, and an SD score needs the age to the month"
+        if coarse := [
+            str(row.number) for row in self._rows if self._has_whole_years(row) and not self._has_both_dates(row)
+        ]:
+            words += (
+                f". These rows give only whole years, and an SD score needs the age to the month: {_listed(coarse)}"
+            )
         return f"{words}."
 
     def read(self, row: Row) -> PatientFacts:
@@ -181,8 +186,15 @@ class _Columns:
             height_cm=self._height_cm(row),
         )
 
+    def _has_whole_years(self, row: Row) -> bool:
+        """Completed years are on average six months short, which would call many a normal hand advanced."""
+        filled = [key for key in self._age_keys if given(row, key)]
+        if len(filled) != 1 or not (whole := _WHOLE_YEARS.fullmatch(given(row, filled[0]))):
+            return False
+        return not self._decimal_years if filled == ["years"] else bool(whole[1])
+
     def _age_months(self, row: Row) -> float | None:
-        if self._whole_years or not self._age_keys:
+        if not self._age_keys or self._has_whole_years(row):
             return None
         key = self._age_keys[-1]
         months = cell_months(row, key, 12 if key == "years" else 1)
@@ -208,7 +220,7 @@ class _Columns:
 def _years_and_months(row: Row, key: str, years: float | None, months: float | None) -> float | None:
     """Two columns are whole years and left-over months, or the same age twice. Both arguments are in months."""
     if months is None:
-        return years if years and years % 12 else None
+        return years
     if years is None and months >= 12:
         return months
     if years is not None and years % 12 == 0 and 0 <= months < 12:

@@ -94,13 +94,31 @@ def test_a_heading_may_state_the_order_of_its_dates(read, form, month):
         ("Age", "9 y 6 m", 114),
         ("Age (years);Months", "9;6", 114),
         ("Age (years);Age (months)", "9.5;114", 114),
+        ("Age (years);Months", "9;0", 108),
+        ("Age (years);Age (months)", "9;114", 114),
         ("Age (years)", "9", None),
+        ("Age (years)", "9.0", None),
+        ("Age (years);Months", "9;", None),
+        ("Age (years);Age (months)", "9;n/a", None),
+        ("Age", "9 years", None),
+        ("Patient age", "009Y", None),
+        ("Age (months)", "9 y", None),
     ],
 )
 def test_an_age_is_read_in_its_unit_if_it_is_precise_to_the_month(read, headings, cells, months):
     facts, notes = read(f"file;{headings}", f"a;{cells}")
     assert facts["a.png"].age_months == months
     assert ("only whole years" in notes) == (months is None)
+
+
+@pytest.mark.parametrize(
+    ("others", "months"), [(("10.4", "7.9"), 108), (("10", "1.5"), None), (("10 y 5 m", "18 m"), None)]
+)
+def test_a_whole_number_of_years_is_exact_only_among_decimal_ones(read, others, months):
+    facts, notes = read("file;age (years)", "a;9", f"b;{others[0]}", f"7;{others[1]}")
+    assert facts["a.png"].age_months == months
+    assert facts["007/IM1.dcm"].age_months is not None
+    assert ("the age to the month: 2" in notes) == (months is None)
 
 
 @pytest.mark.parametrize(("heading", "cell"), [("height", "1.27"), ("Height (in)", "50"), ("stature", "127 cm")])

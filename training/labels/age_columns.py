@@ -16,6 +16,8 @@ NO_COLUMN = "none"
 """Named as the label column, this says that the file has no bone ages."""
 
 _YEARS, _MONTHS = 12, 1
+_ROUNDING_MONTHS = 3.1
+"""How far an age in years may lie from the same in months, if it is given to the half year."""
 _UNITS = {
     **dict.fromkeys(("months", "month", "mths", "mos", "mo", "m"), _MONTHS),
     **dict.fromkeys(("years", "year", "yrs", "yr", "y"), _YEARS),
@@ -54,6 +56,8 @@ class AgeColumn:
     """The two columns' keys."""
     in_parts: bool | None = False
     """Whole years and left-over months add up. Else both say the same, and None is where the rows do not tell."""
+    coarse_years: bool = False
+    """Both say the same, but the years drop the odd months, as in 10 beside 126."""
 
     @property
     def name(self) -> str:
@@ -70,6 +74,8 @@ class AgeColumn:
             age = self._joined(row, years, months)
         elif months is not None and self.in_parts:
             raise row.error(str(self.months), "has no years beside it; write 0 years for an infant")
+        elif years is not None and years % 12 == 0 and self.coarse_years:
+            raise row.error(str(self.years), "has no months beside it, and other rows' years leave months out")
         elif (alone := months if years is None else years) is None:
             return None
         else:
@@ -103,7 +109,7 @@ def _ways(years: float, months: float) -> dict[bool, float]:
     """The age that two cells give as parts (True), and as one age written twice (False), where they can."""
     whole = years % 12 == 0
     ways = {True: years + months} if whole and years >= 0 and 0 <= months <= 12 else {}
-    return ways | ({False: months} if abs(years - months) < (12 if whole else 3.1) else {})
+    return ways | ({False: months} if abs(years - months) < (12 if whole else _ROUNDING_MONTHS) else {})
 
 
 def has_age_heading(headings: Sequence[str], named: Sequence[str]) -> bool:
@@ -196,13 +202,15 @@ def _column(table: Table, group: _Group) -> AgeColumn:
         _check_months(table, keys[None])
     if len(group) == 1:
         return column
-    votes = {True: 0, False: 0}
+    votes, coarse = {True: 0, False: 0}, False
     for row in table.rows:
         with suppress(SpreadsheetError):  # The row is named when it is read.
             years, months = column.cells(row)
             if years is not None and months is not None and len(ways := _ways(years, months)) < 2:
                 votes[True in ways] += 1
-    return replace(column, in_parts=None if votes[True] == votes[False] else votes[True] > votes[False])
+                coarse |= False in ways and years % 12 == 0 and abs(years - months) > _ROUNDING_MONTHS
+    in_parts = None if votes[True] == votes[False] else votes[True] > votes[False]
+    return replace(column, in_parts=in_parts, coarse_years=coarse and not in_parts)
 
 
 def _check_months(table: Table, key: str) -> None:
