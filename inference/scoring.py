@@ -1,7 +1,15 @@
 """How a model's result is scored against a reader's age. Evaluation, adaptation and the node all use this."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterable
+from statistics import NormalDist
 from typing import Any, TypeVar
+
+FEWEST_CHILDREN = 5
+"""From fewer, an interval or a correlation looks far surer than it is."""
+
+_Z = NormalDist().inv_cdf(0.975)
 
 Months = TypeVar("Months")
 """A number, a NumPy array or a PyTorch tensor."""
@@ -16,6 +24,25 @@ def error_months(model_months: Months, reader_months: Months, *, at_or_above: An
     error = model_months - reader_months  # type: ignore[operator]
     agrees = (at_or_above & (error < 0)) | (at_or_below & (error > 0))
     return error - error * agrees
+
+
+def student_interval(values: Iterable[tuple[str, float]]) -> tuple[float, float] | None:
+    """The 95% interval of the mean of (child, value) pairs, clustered by child, since one child's images err alike.
+
+    Among ten children, a percentile bootstrap would call one of two equal models the better twice too often.
+    """
+    children = defaultdict(list)
+    for child, value in values:
+        children[child].append(value)
+    count, groups = sum(map(len, children.values())), len(children)
+    if groups < FEWEST_CHILDREN:
+        return None
+    centre = sum(map(sum, children.values())) / count
+    squares = sum((sum(own) - centre * len(own)) ** 2 for own in children.values())
+    # Abramowitz and Stegun 26.7.5, since the node does without SciPy.
+    student = _Z + (_Z**3 + _Z) / (4 * (groups - 1)) + (5 * _Z**5 + 16 * _Z**3 + 3 * _Z) / (96 * (groups - 1) ** 2)
+    half = student * math.sqrt(squares * groups / (groups - 1)) / count
+    return round(centre - half, 2), round(centre + half, 2)
 
 
 def _more_children(children: int, difference: float, interval: tuple[float, float]) -> int | None:

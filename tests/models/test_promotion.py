@@ -75,7 +75,7 @@ def test_a_difference_within_chance_is_called_neither_better_nor_worse(site, low
     site.read(site.assess(low), above_model=-3)
     site.read(site.assess(high), above_model=8)
     found = site.shadow(site.add("close", 5))
-    assert re.search(r"not enough readings to tell .* about 910 more children", found.verdict)
+    assert re.search(r"not enough readings to tell .* about 920 more children", found.verdict)
     assert not re.search("It is (worse|better)", found.verdict)
     assert (found.objections == []) is promoted
 

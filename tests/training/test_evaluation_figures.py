@@ -163,3 +163,13 @@ def test_detector_figures_count_loose_missed_doubled_and_confused_boxes():
         "Phalanx": {"map_50": round(51 / 101, 4), "map_50_95": round(51 / 101, 4)},
     }
     assert figures["confusion"]["labelled_by_detected"] == [[4, 0, 0, 0], [0, 4, 0, 0], [0, 1, 2, 1], [0, 1, 0, 0]]
+
+
+@pytest.mark.parametrize("children", [5, 10])
+def test_of_two_equal_bundles_one_is_called_the_better_only_once_in_twenty(children):
+    random, called = np.random.default_rng(0), []
+    for errors in random.normal(0, 8, (400, 1, children)) + random.normal(0, 3, (400, 2, children)):
+        one, other = (Outcomes([scored(100 + n, 100 + n + each) for n, each in enumerate(own)], []) for own in errors)
+        paired = paired_figures(one, other) | {"model_id": "old"}
+        called.append("is the better" in verdict({"model_id": "new", "against": paired}))
+    assert 0.02 < np.mean(called) < 0.07

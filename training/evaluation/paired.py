@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from boneage.inference.radiograph import Sex
-from boneage.inference.scoring import not_enough_to_tell
+from boneage.inference.scoring import not_enough_to_tell, student_interval
 from boneage.training.evaluation.outcomes import Outcomes, Scored
-from boneage.training.evaluation.statistics import FEWEST_CHILDREN, Figures, mean, mean_interval
+from boneage.training.evaluation.statistics import Figures, mean
 
 
 def paired_figures(outcomes: Outcomes, other: Outcomes) -> Figures:
@@ -35,14 +35,13 @@ def _figures(pairs: Sequence[tuple[Scored, Scored]]) -> Figures:
     patients = [one.case.patient for one, _ in pairs]
     gains = [abs(other.error_months) - abs(one.error_months) for one, other in pairs]
     shifts = [one.assessment.bone_age_months - other.assessment.bone_age_months for one, other in pairs]
-    children = len(set(patients))
     return {
         "pairs": len(pairs),
-        "children": children,
+        "children": len(set(patients)),
         "mae_months": mean([abs(one.error_months) for one, _ in pairs]),
         "other_mae_months": mean([abs(other.error_months) for _, other in pairs]),
         "gain_months": mean(gains),
-        "gain_interval_months": mean_interval(gains, patients) if children >= FEWEST_CHILDREN else None,
+        "gain_interval_months": student_interval(zip(patients, gains, strict=True)),
         "shift_months": mean(shifts),
         "mean_absolute_shift_months": mean([abs(shift) for shift in shifts]),
     }

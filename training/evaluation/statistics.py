@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from boneage.inference.scoring import FEWEST_CHILDREN
+
 Figures = dict[str, Any]
 Interval = tuple[float, float]
 
 _RESAMPLES = 2000
 _VALUES_AT_ONCE = 500_000
-FEWEST_CHILDREN = 5
-"""From fewer, a bootstrap interval or a correlation looks far surer than it is."""
 
 
 def mean_interval(values: ArrayLike, patients: Sequence[str] | None = None) -> Interval | None:
