@@ -123,7 +123,7 @@ def _draw_course(canvas: Canvas, result: Result, place: Box) -> None:
 
 def _details(then: Earlier) -> list[str]:
     figures = (
-        then.sd_score is not None and f"SD score {then.sd_score:+z.2f}",
+        then.sd_score is not None and f"SD score {wording.sd_score(then)}",
         then.adult_height_cm is not None and f"predicted {wording.whole(then.adult_height_cm)} cm",
         then.entered_by and "entered from a report",
     )

@@ -78,6 +78,25 @@ def test_after_a_few_weeks_the_pace_is_from_the_visit_before():
     )
 
 
+@pytest.mark.parametrize(
+    ("last_month", "last_year", "said"),
+    [
+        (131, 114, "The change since 2025-02-15 is within the error"),
+        (125, 129, "The change since 2024-03-15 is within the error"),
+        (125, 140, "this drop since 2024-03-15 exceeds"),
+    ],
+)
+def test_with_two_visits_in_the_paragraph_a_remark_on_the_change_says_which_it_means(last_month, last_year, said):
+    trend = today(result(last_month, StudyDate="20250215"), result(last_year, StudyDate="20240315"))
+    (caution,) = wording.cautions(trend)
+    assert said in caution
+
+
+def test_an_earlier_score_that_rests_on_a_bound_is_a_bound():
+    then = Result.compose(header(StudyDate="20240315"), assessment(140, mature=True))
+    assert "SD score at least +2.04" in wording.earlier(today(then).earlier[0])
+
+
 def test_the_words_follow_the_history_that_stands_now():
     then = result(140, StudyDate="20240315")
     issued = today(then)

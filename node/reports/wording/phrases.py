@@ -52,12 +52,12 @@ def interval(result: Result, spelt: bool = False) -> str:
     return f"{low} or more" if result.mature else f"{low} to {high}"
 
 
-def at_least_or_most(result: Result) -> str:
+def at_least_or_most(result: Result | Earlier) -> str:
     """Goes before a figure that rests on a bone age which is only a bound."""
     return "at least " if result.mature else "at most " if result.at_or_below else ""
 
 
-def sd_score(result: Result) -> str:
+def sd_score(result: Result | Earlier) -> str:
     return f"{at_least_or_most(result)}{result.sd_score:+z.2f}"
 
 

@@ -117,12 +117,16 @@ def _about_the_age(result: Result) -> Iterator[tuple[str, str]]:
 def _about_the_trend(result: Result) -> Iterator[tuple[str, str]]:
     if not result.earlier:
         return
-    change, limit = result.earlier[-1].change_months, MEASUREMENT_ERROR_MONTHS
-    if change is not None and abs(change) < limit:
-        yield "change_within_error", f"The change is within the error of two measurements (under {limit} months)."
-    elif change is not None and change < 0:
-        yield "bone_age_fell", "Bone age does not fall, and this drop exceeds the usual error: review both images."
-    compared = filter(None, (result.earlier[-1], result.paced_from))
+    compared = dict.fromkeys(filter(None, (result.earlier[-1], result.paced_from)))
+    for then in compared:
+        change, limit = then.change_months, MEASUREMENT_ERROR_MONTHS
+        since = f" since {then.taken_on}" * (len(compared) > 1)
+        if change is not None and abs(change) < limit:
+            within = f"within the error of two measurements (under {limit} months)"
+            yield "change_within_error", f"The change{since} is {within}."
+        elif change is not None and change < 0:
+            drop = f"this drop{since} exceeds the usual error"
+            yield "bone_age_fell", f"Bone age does not fall, and {drop}: review both images."
     today = f"model {result.estimate.model_id}" if result.estimate else "a reader"
     if len(sources := {today, *map(_source, compared)}) > 1:
         named = ", ".join(sorted(sources))

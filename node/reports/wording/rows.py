@@ -72,7 +72,7 @@ def method(result: Result) -> str:
 def earlier(then: Earlier) -> str:
     parts = (
         f"{then.taken_on}: {phrases.bone_age(then)} at age {phrases.chronological_age(then.age_months)}",
-        then.sd_score is not None and f"SD score {then.sd_score:+z.2f}",
+        then.sd_score is not None and f"SD score {phrases.sd_score(then)}",
         then.adult_height_cm is not None and f"predicted height {phrases.whole(then.adult_height_cm)} cm",
         then.change_per_year is not None and f"ΔBA/ΔCA since {phrases.pace(then.change_per_year)}",
         then.entered_by and f"from an earlier report, entered by {then.entered_by}",
