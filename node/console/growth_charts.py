@@ -13,7 +13,7 @@ from boneage.inference.growth.maturity import LIMIT_SD
 from boneage.inference.growth.published import published_column
 from boneage.inference.growth.sd_table import SdCurve
 from boneage.node.console.children import Child
-from boneage.node.reports.wording import years_and_months
+from boneage.node.reports.wording import whole, years_and_months
 
 Point = tuple[float, float]
 
@@ -144,10 +144,10 @@ def _heights(child: Child) -> Chart | None:
     if latest.adult_height_cm:
         chart.caption += " Amber is the latest predicted adult height, with its range."
         chart.line("predicted", [(19, cm) for cm in latest.adult_height_range_cm or ()])
-        chart.mark("predicted", (19, latest.adult_height_cm), f"Predicted: {latest.adult_height_cm:.0f} cm")
+        chart.mark("predicted", (19, latest.adult_height_cm), f"Predicted: {whole(latest.adult_height_cm)} cm")
     if child.target_height_cm:
         chart.caption += " Green is the target height."
-        chart.mark("target", (19.6, child.target_height_cm), f"Target: {child.target_height_cm:.0f} cm")
+        chart.mark("target", (19.6, child.target_height_cm), f"Target: {whole(child.target_height_cm)} cm")
     return chart
 
 

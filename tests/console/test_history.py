@@ -69,6 +69,15 @@ def test_a_childs_page_has_her_visits_and_names_what_it_leaves_out(site):
         assert np.interp(x, *zip(*median, strict=True)) == pytest.approx(y, abs=1)
 
 
+def test_a_childs_page_rounds_her_heights_as_the_report_does(site):
+    study_id, api = site.study(), site.api()
+    study = correct(api, study_id, bone_age_months=120, height_cm=140.1, mother_height_cm=160, father_height_cm=178)
+    assert (study.json()["adult_height_cm"], study.json()["target_height_cm"]) == (162.5, 162.5)
+    assert study.json()["dictation"].count("is 163 cm") == 2
+    page = site.browser().get(f"/children/{study_id}").text
+    assert (page.count("163 cm"), page.count("162 cm")) == (4, 0)
+
+
 def test_the_trail_says_who_saw_or_changed_a_childs_results_and_when(site_on_each_database):
     site = site_on_each_database
     image = radiograph(PatientID="00400100")

@@ -86,6 +86,7 @@ _templates.globals |= {
 _templates.filters |= {
     "digest": digest,
     "age": wording.years_and_months,
+    "whole": wording.whole,
     "person": wording.person,
     "time": _time,
     "span": _span,
