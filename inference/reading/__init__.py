@@ -33,6 +33,7 @@ __all__ = [
     "find_images",
     "read_file",
     "read_radiograph",
+    "reread",
 ]
 
 Source: TypeAlias = "str | os.PathLike[str] | BinaryIO | bytes | Dataset | Image | NDArray[Any] | Radiograph"
@@ -56,6 +57,15 @@ def read_radiograph(
     image or no sex raises `TypeError` or `ValueError`.
     """
     return read_file(source, sex, policy=policy, full_size=full_size).image
+
+
+def reread(path: Path, *, full_size: bool = False) -> Radiograph | None:
+    """An image that was taken in before, so with no triage. None if its file has gone or cannot be decoded."""
+    try:
+        found = read_radiograph(path, policy=None, full_size=full_size)
+    except FileNotFoundError:
+        return None
+    return found if isinstance(found, Radiograph) else None
 
 
 def read_file(

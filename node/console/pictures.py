@@ -1,13 +1,12 @@
 """Pictures and PDFs for the browser, drawn when asked for from the stored result and the spooled image."""
 
-from contextlib import suppress
 from io import BytesIO
 
 import cv2
 
 from boneage.inference.assessment import Assessment
 from boneage.inference.radiograph import Radiograph
-from boneage.inference.reading import read_radiograph
+from boneage.inference.reading import reread
 from boneage.node.clinic.result import Result
 from boneage.node.console import blind, display, viewer
 from boneage.node.console.errors import NotFoundError
@@ -70,9 +69,7 @@ def _report(actor: Actor, number: int, action: str) -> tuple[Result, Radiograph 
 
 def _read(actor: Actor, image: ImageRow, full_size: bool = False) -> Radiograph | None:
     if image.spool_name and can_be_shown(image):
-        with suppress(FileNotFoundError):  # retention came between
-            found = read_radiograph(actor.node.spool.path(image.spool_name), policy=None, full_size=full_size)
-            return found if isinstance(found, Radiograph) else None
+        return reread(actor.node.spool.path(image.spool_name), full_size=full_size)
     return None
 
 

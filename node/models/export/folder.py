@@ -12,8 +12,7 @@ from typing import NamedTuple
 import cv2
 
 from boneage.inference.folders import is_vacant, whole_folder
-from boneage.inference.radiograph import Radiograph
-from boneage.inference.reading import read_radiograph
+from boneage.inference.reading import reread
 from boneage.inference.table_writer import table_file
 from boneage.node.errors import NodeError
 from boneage.node.ledger import exports, scanners
@@ -111,11 +110,8 @@ def _choose(node: Node, only_scanners: Sequence[str], hold_back: float, summary:
 def _write(node: Node, hand: _Hand, folder: Path) -> bool:
     with node.ledger.reading() as session:
         assessment = exports.assessment(session, hand.image_id)
-    try:
-        radiograph = read_radiograph(node.spool.path(hand.spool_name), policy=None)
-    except FileNotFoundError:  # retention has just removed it
-        return False
-    if not isinstance(radiograph, Radiograph) or assessment is None:
+    radiograph = reread(node.spool.path(hand.spool_name))
+    if radiograph is None or assessment is None:
         return False
     _, png = cv2.imencode(".png", cut_out(radiograph, assessment.regions))
     (folder / hand.file).write_bytes(png.tobytes())
