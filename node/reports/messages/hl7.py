@@ -15,7 +15,6 @@ from boneage.node.reports.messages.hl7_encoding import BYTES_AS_THEY_ARE, Segmen
 from boneage.node.reports.sr import codes
 from boneage.node.reports.sr.codes import Code
 
-_STUDY = Code("113014", "DCM", "Study")
 # Tables 0123 (OBR-25) and 0085 (OBX-11).
 _STATUSES = {
     ResultStatus.PRELIMINARY: ("P", "P"),
@@ -104,7 +103,7 @@ def _observations(result: Result, status: str) -> Iterator[Segment]:
     if not rows:
         rows.append(({2: "NM", 3: _coded(codes.BONE_AGE), 11: status if result.withdrawn else _NOT_OBTAINED}, []))
     rows.append(({2: "TX", 3: _coded(codes.IMPRESSION), 5: _ours(result, wording.dictation(result))}, remarks(result)))
-    rows.append(({2: "ST", 3: _coded(_STUDY), 5: result.header.study_uid}, []))
+    rows.append(({2: "ST", 3: _coded(codes.STUDY), 5: result.header.study_uid}, []))
     for number, (fields, notes) in enumerate(rows, 1):
         yield "OBX", {1: str(number), 11: status, 14: _taken(result.header)} | fields
         yield from (("NTE", {1: str(count), 2: "L", 3: _ours(result, note)}) for count, note in enumerate(notes, 1))
