@@ -13,7 +13,6 @@ from typing import Any
 
 import httpx2
 from authlib.common.errors import AuthlibBaseError
-from authlib.integrations.starlette_client import OAuth
 from joserfc.errors import JoseError
 
 from boneage.node.console import logins, users
@@ -38,6 +37,8 @@ class Provider:
     """It is first called at a login, so the console starts while the provider is down."""
 
     def __init__(self, settings: SingleSignOn) -> None:
+        from authlib.integrations.starlette_client import OAuth  # Memory that a site without it need not spend.
+
         self._settings = settings
         self._client: Any = OAuth().register(
             "provider",
