@@ -1,11 +1,10 @@
 """Encodes a report's objects for the ledger and the spool."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 from boneage.inference.bundle import Bundle
 from boneage.inference.radiograph import Radiograph
-from boneage.inference.reading import read_radiograph
+from boneage.inference.reading import reread
 from boneage.inference.references import reference_hands
 from boneage.node.clinic.forms import Form
 from boneage.node.ledger.jobs import Job
@@ -36,7 +35,5 @@ def encode(
 def radiograph_for(node: Node, job: Job, wanted: Sequence[Unwritten]) -> Radiograph | None:
     """A picture goes without the hand where its file is gone."""
     if job.image.spool_name and any(each.form in _DRAWN_FORMS for each in wanted):
-        with suppress(FileNotFoundError):
-            found = read_radiograph(node.spool.path(job.image.spool_name), policy=None)
-            return found if isinstance(found, Radiograph) else None
+        return reread(node.spool.path(job.image.spool_name))
     return None

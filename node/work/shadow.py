@@ -6,7 +6,7 @@ from dataclasses import replace
 from boneage.inference.assessment import Assessment
 from boneage.inference.assessor import Assessor
 from boneage.inference.radiograph import Radiograph, Sex
-from boneage.inference.reading import read_radiograph
+from boneage.inference.reading import reread
 from boneage.node.ledger import shadows
 from boneage.node.ledger.shadows import ShadowRow
 from boneage.node.runtime.node import Node
@@ -41,13 +41,10 @@ def _answers(node: Node, run: ShadowRow, live: Assessor, shadow: Assessor) -> di
     old, new = reported if same else None, None
     try:
         if run.attempts <= _ATTEMPTS:  # else workers have died of it, and it counts as giving no age
-            radiograph = read_radiograph(node.spool.path(spool_name), policy=None)
-            if not isinstance(radiograph, Radiograph):
+            if (radiograph := reread(node.spool.path(spool_name))) is None:  # retention may just have removed it
                 return {}
             old = old or _assessed(live, radiograph, sex)
             new = _assessed(shadow, radiograph, sex)
-    except FileNotFoundError:  # retention has just removed it
-        return {}
     except Exception:
         log.exception("The shadow model failed on image %d", run.image_id)
     return {
