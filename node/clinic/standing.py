@@ -64,8 +64,8 @@ class Decision:
     """Images that no report may rest on any more, each with the sentence that says why."""
     duplicates: Mapping[int, int] = field(default_factory=dict)
     """Copies that add nothing, each with the copy that it repeats."""
-    outdated: frozenset[int] = frozenset()
-    """Duplicates whose sender has not heard of a correction."""
+    outdated: Mapping[int, int] = field(default_factory=dict)
+    """Copies whose sender has not heard of a correction, each with the copy that is used for its exposure."""
     header: SourceHeader | None = None
     """With the patient's details as they hold now."""
 
@@ -95,15 +95,14 @@ def decide(study: Study) -> Decision:
             why = withdrawn.get(exposure) or _GONE[None if copies else exposure.copies[-1].removal]
             gone |= dict.fromkeys((copy.id for copy in exposure.copies), why)
 
-    repeats = [
-        (copy, best) for each, best in chosen.items() for copy in each.copies if copy not in (best, said.newest[each])
-    ]
+    best_of = {copy: best for each, best in chosen.items() for copy in each.copies}
+    needed = {*chosen.values(), *said.newest.values()}
     decision = Decision(
         sex=sex,
         to_assess=tuple(image.id for image in chosen.values() if image.kept and not _fits(image, sex)),
         gone=gone,
-        duplicates={copy.id: best.id for copy, best in repeats},
-        outdated=frozenset(copy.id for copy, _ in repeats if _contradicts(copy.header, said.header(copy))),
+        duplicates={copy.id: best.id for copy, best in best_of.items() if copy not in needed},
+        outdated={copy.id: best.id for copy, best in best_of.items() if _contradicts(copy.header, said.header(copy))},
         header=said.header(hands[0]) if hands else None,
     )
     if not chosen:

@@ -46,17 +46,18 @@ class Statements:
 
 def merge(images: Sequence[Image], entries: Sequence[Entry], exposure_of: Mapping[int, Exposure]) -> Statements:
     merged = Statements()
-    last_said: dict[tuple[str, Exposure | None], SourceHeader] = {}
+    last_said: dict[tuple[str, Exposure], SourceHeader] = {}
     waiting = list(entries)
     for index, image in enumerate(images):
         while merged.values and waiting and waiting[0].after_image_id < image.id:
             merged.entries.append(waiting.pop(0))
         exposure = exposure_of[image.id]
-        news = _news(image.header, last_said.get((image.sender, exposure)), last_said.get((image.sender, None)))
-        if (image.sender, None) not in last_said:
-            news = _less_outdated(news, merged.values, images[:index])
-        last_said[image.sender, exposure] = last_said[image.sender, None] = image.header
-
+        before, last_said[image.sender, exposure] = last_said.get((image.sender, exposure)), image.header
+        if before:
+            news = _changed(image.header, before)
+        else:  # an old copy repeats an earlier one, and a retake with the old details any earlier image
+            earlier = [each for each in images[:index] if exposure_of[each.id] is exposure] or images[:index]
+            news = _first_said(image.header, merged.values, earlier)
         newest = merged.newest.setdefault(exposure, image).header
         if stated(newest.model_copy(update=news)) != stated(newest):
             merged.newest[exposure] = image
@@ -69,20 +70,19 @@ def merge(images: Sequence[Image], entries: Sequence[Entry], exposure_of: Mappin
     return merged
 
 
-def _news(header: SourceHeader, same_exposure: SourceHeader | None, same_study: SourceHeader | None) -> dict[str, Any]:
-    """What a sender says that it had not said before. Only its own earlier copy can be emptied."""
-    values = {name: getattr(header, name) for name in _STUDY_FIELDS}
-    if same_exposure is None:
-        values = {name: value for name, value in values.items() if value and (name, value) != ("sex", "O")}
-    before = same_exposure or same_study
-    return {name: value for name, value in values.items() if before is None or value != getattr(before, name)}
+def _changed(header: SourceHeader, before: SourceHeader) -> dict[str, Any]:
+    """Against the same sender's last copy of the exposure. Only so is a detail emptied, or a correction taken back."""
+    return {name: value for name in _STUDY_FIELDS if (value := getattr(header, name)) != getattr(before, name)}
 
 
-def _less_outdated(news: dict[str, Any], holding: Mapping[str, Any], earlier: Sequence[Image]) -> dict[str, Any]:
-    """A sender's first word takes no correction back. It may only be passing on a copy from before that."""
+def _first_said(header: SourceHeader, holding: Mapping[str, Any], earlier: Sequence[Image]) -> dict[str, Any]:
+    """By a sender's first copy of an exposure, which may date from before a correction that it knows nothing of."""
+    given = {
+        name: value for name in _STUDY_FIELDS if (value := getattr(header, name)) and (name, value) != ("sex", "O")
+    }
     return {
         name: value
-        for name, value in news.items()
+        for name, value in given.items()
         if value == holding.get(name) or all(value != getattr(image.header, name) for image in earlier)
     }
 

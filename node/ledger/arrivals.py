@@ -117,8 +117,6 @@ def conclude(
     decision = decide(studies.load(session, study.id))
     if first and (original_id := decision.duplicates.get(image.id)) and not _corrects(session, image, decision):
         jobs.set_duplicate(image, original_id)
-        if image.id in decision.outdated:
-            _note_outdated(session, image, original_id)
     else:
         why = f"Image {image.id} came from {image.calling_ae}." if first else f"Image {image.id} was assessed again."
         reports.settle(session, policy, study, Cause(why, features=(image.id, features)), decision)
@@ -126,6 +124,8 @@ def conclude(
             shadows.follow(session, image.id)
     if first:
         jobs.count(session, image)
+        if used_id := decision.outdated.get(image.id):
+            _note_outdated(session, image, used_id)
 
 
 def abandon(session: Session, job: jobs.Job, refusal: Refusal) -> None:
@@ -209,9 +209,10 @@ def _follow_move(session: Session, policy: ReportPolicy, image: ImageRow, copies
     removals.remove(session, policy, strays, Cause(why))
 
 
-def _note_outdated(session: Session, image: ImageRow, corrected_id: int) -> None:
-    message = f"{image.calling_ae} repeated, in image {image.id}, details that image {corrected_id} has corrected."
-    notices.add(session, corrected_id, f"{message} The corrected report stands. Check that it is the right one.")
+def _note_outdated(session: Session, image: ImageRow, used_id: int) -> None:
+    """`used_id` is an image of the study whose report stands."""
+    message = f"{image.calling_ae} sent, in image {image.id}, patient or study details that were corrected before."
+    notices.add(session, used_id, f"{message} The corrected report stands. Check that it is the right one.")
 
 
 def _exposure(image: ImageRow) -> object:

@@ -113,6 +113,7 @@ class Clinic:
         issued = len(self.bench.all(ResultRow))
         for copy in self.random.sample([(exposure.first, "MODALITY"), (exposure.latest, "PACS")], 2):
             self.bench.receive(*copy)
+        self.bench.receive(exposure.first, "ROUTER")
         self.bench.work()
         assert len(self.bench.all(ResultRow)) == issued
 

@@ -177,13 +177,15 @@ def test_old_copy_from_a_new_sender_undoes_no_correction_until_it_has_sent_that_
     assert (last.PatientID, bone_age(last)) == (image.PatientID, expected_age(image))
 
 
-def test_retake_in_another_room_with_the_old_details_undoes_no_correction(make_bench, pacs):
-    bench = make_bench(pacs)
-    bench.run(first := radiograph())
-    bench.run(changed(first, PatientSex="M"), calling_ae="PACS")
-    bench.run(retake := radiograph(**same_study(first)), calling_ae="ROOM 2")
+@pytest.mark.parametrize("senders", [("CR", "PACS", "ROOM 2"), ("PACS", "PACS", "PACS"), ("CR", "PACS", "CR")])
+def test_retake_with_the_old_details_undoes_no_correction_whoever_sends_it(make_bench, pacs, senders):
+    bench, first = make_bench(pacs), radiograph()
+    images = [first, changed(first, PatientSex="M"), retake := radiograph(**same_study(first))]
+    for image, sender in zip(images, senders, strict=True):
+        bench.run(image, calling_ae=sender)
     last = pacs.reports(first)[-1]
     assert (last.PatientSex, bone_age(last)) == ("M", expected_age(changed(retake, PatientSex="M")))
+    assert ["The corrected report stands" in each.message for each in bench.all(NoticeRow)].count(True) == 1
 
 
 @pytest.mark.parametrize("senders", [("PACS", "PACS", "PACS"), ("CR", "PACS", "PACS"), ("CR", "CR", "CR")])
@@ -195,11 +197,28 @@ def test_correction_that_is_taken_back_gives_the_first_age_again(bench, pacs, se
     assert [bone_age(report) for report in pacs.reports(image)] == [expected_age(each) for each in versions]
 
 
-def test_correction_that_is_taken_back_on_another_image_is_no_duplicate(make_bench, pacs):
+def test_correction_is_taken_back_on_another_image_only_once_that_has_carried_it(make_bench, pacs):
     bench = make_bench(pacs)
     bench.run(first := radiograph(), second := radiograph(**same_study(first)))
     bench.run(changed(first, PatientSex="M"), second, calling_ae="PACS")
+    assert [report.PatientSex for report in pacs.reports(first)] == ["F", "F", "M"]
+    bench.run(changed(second, PatientSex="M"), second, calling_ae="PACS")
     assert [report.PatientSex for report in pacs.reports(first)] == ["F", "F", "M", "F"]
+
+
+def test_slip_on_a_second_image_can_be_corrected_to_what_the_first_said(make_bench, pacs):
+    bench = make_bench(pacs)
+    bench.run(first := radiograph(), slip := radiograph(**same_study(first) | {"PatientSex": "M"}))
+    bench.run(changed(slip, PatientSex="F"), calling_ae="PACS")
+    assert [report.PatientSex for report in pacs.reports(first)] == ["F", "M", "F"]
+
+
+def test_correction_to_an_adult_on_each_of_two_images_withdraws_the_report(make_bench, pacs):
+    bench, first = make_bench(pacs), radiograph(StudyDescription="Hand")
+    images = first, radiograph(StudyDescription="Hand", **same_study(first))
+    row, _ = bench.run(*images)
+    bench.run(*(changed(image, PatientBirthDate="19800101") for image in images), calling_ae="PACS")
+    assert (bench.study(row.id).status, bone_age(pacs.reports(first)[-1])) == ("withdrawn", None)
 
 
 def test_correction_that_release_0_1_dropped_as_a_duplicate_counts_when_it_comes_again(make_bench, pacs):
