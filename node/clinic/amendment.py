@@ -12,6 +12,10 @@ from boneage.inference.growth.adult_height import PLAUSIBLE_ADULT_CM, PLAUSIBLE_
 from boneage.inference.radiograph import Sex
 
 OLDEST_MONTHS = 240
+NO_IMAGE_FOR_SEX = (
+    "The bone age depends on the sex, and the image is not at hand to assess again. "
+    "Enter your own bone age with the sex, or send the image again."
+)
 
 
 class AmendmentError(ValueError):

@@ -20,7 +20,7 @@ from boneage.inference.refusal import Outcome, Reason, Refusal
 from boneage.inference.regions import Box, Regions
 from boneage.node.clinic import heights, trend
 from boneage.node.clinic.age import chronological_age
-from boneage.node.clinic.amendment import Amendment, AmendmentError, Facts, now
+from boneage.node.clinic.amendment import NO_IMAGE_FOR_SEX, Amendment, AmendmentError, Facts, now
 from boneage.node.clinic.child import Patient
 from boneage.node.clinic.header import SourceHeader, new_uid
 from boneage.node.clinic.options import ReportOptions
@@ -316,10 +316,7 @@ def _bone_age(assessment: Assessment | None, facts: Facts) -> dict[str, Any]:
     if assessment is None:
         return {}
     if assessment.sex != facts.sex:
-        raise AmendmentError(
-            "The bone age depends on the sex, and the image is not at hand to assess again. "
-            "Enter your own bone age with the sex, or send the image again."
-        )
+        raise AmendmentError(NO_IMAGE_FOR_SEX)
     return {"bone_age_months": assessment.bone_age_months, "scale": assessment.scale}
 
 

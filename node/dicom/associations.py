@@ -6,12 +6,10 @@ from pynetdicom import AE
 from pynetdicom.association import Association
 from pynetdicom.presentation import PresentationContext
 
-from boneage.node.dicom.connection import cause_of, connect, tune
+from boneage.node.dicom.connection import cause_of, connect
 from boneage.node.dicom.internals import Link, Requestor, configure
 from boneage.node.errors import NodeError
 from boneage.node.settings import Destination
-
-__all__ = ["VERIFICATION", "AssociationError", "application_entity", "failure_of", "request_association", "tune"]
 
 VERIFICATION = "1.2.840.10008.1.1"
 MAX_PDU_BYTES = 1 << 20

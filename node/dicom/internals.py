@@ -189,15 +189,14 @@ class Requestor(AE):
     """pynetdicom only logs why a connection failed, so this is handed one that stands."""
 
     connected: socket.socket
-    link: Link
 
     def _create_socket(self, assoc: Association, address: Any, tls_args: Any) -> Link:
-        self.link = Link(assoc, address=address)
-        assert self.link.socket is not None and self.acse_timeout
-        self.link.socket.close()
-        self.link.socket = self.connected
-        self.link._attach(self.acse_timeout)
-        return self.link
+        link = Link(assoc, address=address)
+        assert link.socket is not None and self.acse_timeout
+        link.socket.close()
+        link.socket = self.connected
+        link._attach(self.acse_timeout)
+        return link
 
 
 class _NotifyingQueue(queue.Queue[Any]):

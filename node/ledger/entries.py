@@ -6,7 +6,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from boneage.node.clinic import changes, plausibility
-from boneage.node.clinic.amendment import Amendment, AmendmentError
+from boneage.node.clinic.amendment import NO_IMAGE_FOR_SEX, Amendment, AmendmentError
 from boneage.node.clinic.result import Signature
 from boneage.node.clinic.standing import NEEDS_THE_IMAGE, Decision, decide
 from boneage.node.ledger import audit, readings, reports, studies
@@ -129,10 +129,7 @@ def _check_possible(decision: Decision, row: ResultRow, amendment: Amendment) ->
         raise AmendmentError(f"This report is withdrawn. {why} {remedy}".strip())
     draft = decision.draft
     if draft and draft.finding is NEEDS_THE_IMAGE and amendment.sex:
-        raise AmendmentError(
-            "The bone age depends on the sex, and the image is not at hand to assess again. "
-            "Enter your own bone age with the sex, or send the image again."
-        )
+        raise AmendmentError(NO_IMAGE_FOR_SEX)
 
 
 def _spelt(values: dict[str, Any]) -> str:

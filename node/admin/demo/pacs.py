@@ -10,7 +10,8 @@ from pynetdicom import AE, evt
 from pynetdicom.dimse_primitives import C_STORE
 
 from boneage.node.clinic.forms import DICOM_FORMS, Form
-from boneage.node.dicom.associations import VERIFICATION, application_entity, tune
+from boneage.node.dicom.associations import VERIFICATION, application_entity
+from boneage.node.dicom.connection import tune
 
 
 class StandInPacs:
