@@ -135,11 +135,11 @@ def test_an_odd_row_of_years_and_months_is_read_rightly_or_named(tmp_path, row, 
         assert ["row 3" in problem for problem in problems] == [True] * (months is None)
 
 
-@pytest.mark.parametrize(("other", "months"), [("10,126", None), ("10.5,126", 108), ("10,6", 108)])
-def test_years_alone_are_a_bone_age_unless_their_column_drops_the_months(tmp_path, other, months):
+@pytest.mark.parametrize(("other", "months"), [("10,126", None), ("10,0", None), ("10.5,126", 108), ("10,6", 108)])
+def test_years_alone_are_a_bone_age_unless_other_rows_show_that_months_are_missing(tmp_path, other, months):
     (path := tmp_path / "labels.csv").write_text(f"id,BA years,BA months\na,{other}\nb,9,\n")
     labels, problems, _ = read_labels(path, ages_required=True)
-    assert [label.months for label in labels] == [126, months]
+    assert labels[1].months == months
     assert ["row 3" in problem for problem in problems] == [True] * (months is None)
 
 

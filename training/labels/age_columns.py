@@ -56,8 +56,8 @@ class AgeColumn:
     """The two columns' keys."""
     in_parts: bool | None = False
     """Whole years and left-over months add up. Else both say the same, and None is where the rows do not tell."""
-    coarse_years: bool = False
-    """Both say the same, but the years drop the odd months, as in 10 beside 126."""
+    needs_months: bool = False
+    """An empty months cell is no 0: other rows write their 0, or cut their years short, as in 10 beside 126."""
 
     @property
     def name(self) -> str:
@@ -74,8 +74,8 @@ class AgeColumn:
             age = self._joined(row, years, months)
         elif months is not None and self.in_parts:
             raise row.error(str(self.months), "has no years beside it; write 0 years for an infant")
-        elif years is not None and years % 12 == 0 and self.coarse_years:
-            raise row.error(str(self.years), "has no months beside it, and other rows' years leave months out")
+        elif years is not None and years % 12 == 0 and self.needs_months:
+            raise row.error(str(self.years), "has no months beside it; fill them in, as in the other rows")
         elif (alone := months if years is None else years) is None:
             return None
         else:
@@ -202,15 +202,15 @@ def _column(table: Table, group: _Group) -> AgeColumn:
         _check_months(table, keys[None])
     if len(group) == 1:
         return column
-    votes, coarse = {True: 0, False: 0}, False
+    votes, needs_months = {True: 0, False: 0}, False
     for row in table.rows:
         with suppress(SpreadsheetError):  # The row is named when it is read.
             years, months = column.cells(row)
             if years is not None and months is not None and len(ways := _ways(years, months)) < 2:
                 votes[True in ways] += 1
-                coarse |= False in ways and years % 12 == 0 and abs(years - months) > _ROUNDING_MONTHS
+                needs_months |= months == 0 or (False in ways and abs(years - months) > _ROUNDING_MONTHS)
     in_parts = None if votes[True] == votes[False] else votes[True] > votes[False]
-    return replace(column, in_parts=in_parts, coarse_years=coarse and not in_parts)
+    return replace(column, in_parts=in_parts, needs_months=needs_months)
 
 
 def _check_months(table: Table, key: str) -> None:
