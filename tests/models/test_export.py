@@ -114,6 +114,14 @@ def test_a_growth_plates_dense_line_is_not_taken_for_a_letter(demo):
     assert (exported.astype(int) - without).sum() == pytest.approx(line.sum(), rel=0.02)
 
 
+def test_a_letter_on_the_skin_beside_the_wrist_is_still_removed(demo):
+    radiograph, regions = demo
+    plain, frame = radiograph.pixels.astype(np.uint16), HandFrame.of(regions)
+    ends = frame.to_pixels([(-0.23, 0), (-0.23, 0.1)]).astype(int)
+    stroke = cv2.line(np.zeros_like(plain), *ends, 1000, round(frame.reach_px / 60))
+    assert cut_out(replace(radiograph, pixels=plain + stroke), regions).max() <= plain.max()
+
+
 def test_a_negative_is_exported_as_its_positive(demo):
     radiograph, regions = demo
     pixels = radiograph.pixels - radiograph.pixels.min()

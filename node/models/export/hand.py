@@ -23,7 +23,7 @@ _OUTLINE = [*_HALF_OUTLINE, *((-x, y) for x, y in reversed(_HALF_OUTLINE))]
 """Holds any hand with its thumb on either side, and leaves out the corners, where labels lie."""
 _PALM = [(-0.36, 0.6), (-0.55, -0.4), (-0.4, -0.85), (0.4, -0.85), (0.55, -0.4), (0.36, 0.6)]
 _FINGERS = [(-0.25, -0.95), (-0.25, -1.25), (0.25, -1.25), (0.25, -0.95)]
-_WRIST = [(-0.3, -0.2), (0.3, -0.2), (0.3, 0.45), (-0.3, 0.45)]
+_WRIST = [(-0.2, -0.2), (0.2, -0.2), (0.2, 0.45), (-0.2, 0.45)]
 
 
 def cut_out(radiograph: Radiograph, regions: Regions) -> Pixels:
