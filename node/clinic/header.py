@@ -90,6 +90,20 @@ class SourceHeader(BaseModel):
         return self.study_date or self.image_date
 
     @property
+    def details(self) -> dict[str, object]:
+        """The facts whose change replaces a report, by the names that a report gives them."""
+        return {
+            "name": self.patient_name.rstrip("^="),
+            "patient ID": self.patient_id,
+            "birth date": self.birth_date,
+            "sex": self.sex,
+            "age": None if self.birth_date else self.stated_age_months,
+            "study date": self.taken_on,
+            "accession number": self.accession_number,
+            "height": self.height_cm,
+        }
+
+    @property
     def authority(self) -> str:
         """Who issued the patient ID."""
         return self.issuer or self.issuers.get("IssuerOfPatientIDQualifiersSequence", {}).get("UniversalEntityID", "")

@@ -40,6 +40,10 @@ class Predecessor(BaseModel):
     withdrawn: bool = False
     void: bool = False
     """It was withdrawn, or its image has left the study and may be another child's."""
+    changed_details: tuple[str, ...] = ()
+    """The names of the header's details that have been corrected since."""
+    other_image: bool = False
+    quoted_stale_age: bool = False
 
 
 class Signature(BaseModel):
@@ -151,7 +155,7 @@ class Result(BaseModel):
 
     def replacing(self, predecessors: Sequence["Result"], void_uids: Collection[str] = ()) -> Self:
         """`predecessors` are the reports that destinations hold, oldest first. A void one's age is not repeated."""
-        last = predecessors[-1]._as_predecessor() if predecessors else None
+        last = predecessors[-1]._as_predecessor_of(self) if predecessors else None
         if last and (self.withdrawn or (last.uid in void_uids and not last.withdrawn)):
             last = Predecessor(uid=last.uid, issued_at=last.issued_at, bone_age_months=None, void=True)
         older = tuple(each.uid for each in predecessors[:-1])
@@ -270,7 +274,13 @@ class Result(BaseModel):
     def patient(self) -> Patient:
         return Patient(self.header.patient_id, self.header.authority, self.birth_date, self.sex)
 
-    def _as_predecessor(self) -> Predecessor:
+    def _as_predecessor_of(self, new: "Result") -> Predecessor:
+        before, after = self.header.details, new.header.details
+        changed = tuple(name for name in before if before[name] != after[name])
+        quoted, standing = (
+            {(then.taken_on, then.bone_age_months) for then in each.earlier if not then.entered_by}
+            for each in (self, new)
+        )
         return Predecessor(
             uid=self.uid,
             issued_at=self.issued_at,
@@ -278,6 +288,10 @@ class Result(BaseModel):
             mature=self.mature,
             at_or_below=self.at_or_below,
             withdrawn=self.withdrawn,
+            changed_details=changed,
+            # A corrected copy may come under a new UID too.
+            other_image=not changed and self.header.sop_instance_uid != new.header.sop_instance_uid,
+            quoted_stale_age=not changed and self.amendments == new.amendments and not quoted <= standing,
         )
 
     def _with(self, **figures: object) -> Self:

@@ -14,10 +14,7 @@ _STUDY_FIELDS = tuple(name for name in SourceHeader.model_fields if name not in 
 
 
 def stated(header: SourceHeader) -> tuple[object, ...]:
-    """The facts whose change replaces a report."""
-    age_months = None if header.birth_date else header.stated_age_months
-    patient = header.patient_name.rstrip("^="), header.patient_id, header.birth_date, header.sex, age_months
-    return *patient, header.taken_on, header.accession_number, header.height_cm
+    return tuple(header.details.values())
 
 
 @dataclass

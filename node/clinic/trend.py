@@ -92,7 +92,7 @@ def _entered(result: "Result", others: Sequence["Result"]) -> Iterator[Earlier]:
 def _with_change(result: "Result", then: Earlier, today: date) -> Earlier:
     assert result.bone_age_months is not None
     span = months_between(then.taken_on, today)
-    if result.mature or result.at_or_below or then.mature or then.at_or_below:
+    if result.skeleton_mature or result.at_or_below or then.mature or then.at_or_below:
         return replace(then, span_months=span)
     change = round(result.bone_age_months - then.bone_age_months, 1)
     pace = round(change / span, 1) + 0.0 if span >= SHORTEST_SPAN_MONTHS else None

@@ -127,5 +127,5 @@ def _details(then: Earlier) -> list[str]:
         then.adult_height_cm is not None and f"predicted {wording.whole(then.adult_height_cm)} cm",
         then.entered_by and "entered from a report",
     )
-    pace = "" if then.change_per_year is None else f"ΔBA/ΔCA since: {wording.pace(then.change_per_year)}"
+    pace = "" if then.change_per_year is None else f"ΔBA/ΔCA since then: {wording.pace(then.change_per_year)}"
     return list(filter(None, (", ".join(each for each in figures if isinstance(each, str)), pace)))

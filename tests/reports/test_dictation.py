@@ -1,5 +1,6 @@
 """A clinic's cases as their doctors read them, and a site's own wording."""
 
+from datetime import date
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,28 @@ from tests.support.pacs import words
 def girl(months, born, on="20250315", cm=None, earlier=(), **bounds):
     image = header(PatientSex="F", PatientBirthDate=born, StudyDate=on, PatientSize=cm and str(cm / 100))
     return Result.compose(image, assessment(months, sex=Sex.FEMALE, **bounds), earlier)
+
+
+def test_a_replacement_says_why_it_was_issued():
+    def why(new, old):
+        return wording.changes(new.replacing([old]))[1:]
+
+    first = girl(120, "20150101")
+    assert why(girl(120, "20140101", cm=140), first) == ["The image's header now has another birth date and height."]
+    retake = first.model_copy(update={"header": first.header.model_copy(update={"sop_instance_uid": "1.2.3"})})
+    assert why(retake, first) == ["That report was of another image."]
+    prior = Result.compose(first.header.model_copy(update={"study_uid": "1.2.4"}), first.assessment)
+    prior = prior.model_copy(update={"header": prior.header.model_copy(update={"study_date": date(2024, 1, 1)})})
+    assert why(first, first.with_history([prior])) == ["That report quoted an earlier bone age that no longer stands."]
+    assert why(first.with_history([prior]), first) == []
+
+
+def test_a_skeleton_that_readers_twice_found_mature_is_not_said_to_have_stalled():
+    before = amended(girl(190, "20070101", on="20240101"), bone_age_months=216)
+    before = before.model_copy(update={"header": before.header.model_copy(update={"study_uid": "1.2.4"})})
+    text = dictation(amended(girl(190, "20070101"), earlier=[before], bone_age_months=216))
+    assert "On 2024-01-01 the bone age was 18 years" in text and "has not advanced" not in text
+    assert "rate of maturation not given: the skeleton is mature." in text
 
 
 def test_short_stature():

@@ -55,6 +55,12 @@ def changes(result: Result) -> list[str]:
         else:
             said = "no age" if old.bone_age_months is None else phrases.bone_age(old)
             lines.append(f"Replaces the report of {when}, which gave {said}.")
+            if old.changed_details:
+                lines.append(f"The image's header now has another {' and '.join(old.changed_details)}.")
+            if old.other_image:
+                lines.append("That report was of another image.")
+            if old.quoted_stale_age:
+                lines.append("That report quoted an earlier bone age that no longer stands.")
     lines += [f"{each.reader} {_changed(each)} on {phrases.moment(each.at)}." for each in result.amendments]
     if result.read_by and (model := result.assessment) and model.sex == result.sex:
         lines.append(f"Model {model.model_id} gave {phrases.bone_age(model)}.")
@@ -143,7 +149,9 @@ def omissions(result: Result) -> list[Note]:
     if result.target_height_cm is None and (result.mother_height_cm or result.father_height_cm):
         missing.append(("one_parent", "Target height", "only one parent's height is entered"))
     if result.earlier and result.pace is None:
-        if phrases.bound(result) or phrases.bound(result.earlier[-1]):
+        if result.read_by and result.skeleton_mature:
+            missing.append(("pace_bound", "Rate of maturation", "the skeleton is mature"))
+        elif phrases.bound(result) or phrases.bound(result.earlier[-1]):
             missing.append(("pace_bound", "Rate of maturation", "one of the two ages is only a bound"))
         else:
             missing.append(("pace_too_soon", "Rate of maturation", "the last study is under 6 months old"))

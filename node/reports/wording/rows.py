@@ -74,7 +74,7 @@ def earlier(then: Earlier) -> str:
         f"{then.taken_on}: {phrases.bone_age(then)} at age {phrases.chronological_age(then.age_months)}",
         then.sd_score is not None and f"SD score {phrases.sd_score(then)}",
         then.adult_height_cm is not None and f"predicted height {phrases.whole(then.adult_height_cm)} cm",
-        then.change_per_year is not None and f"ΔBA/ΔCA since {phrases.pace(then.change_per_year)}",
+        then.change_per_year is not None and f"ΔBA/ΔCA since then {phrases.pace(then.change_per_year)}",
         then.entered_by and f"from an earlier report, entered by {then.entered_by}",
     )
     return ", ".join(part for part in parts if isinstance(part, str))
