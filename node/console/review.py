@@ -89,17 +89,17 @@ def correct(actor: Actor, number: int, correction: Correction) -> bool:
 
 
 def doubts(actor: Actor, number: int, correction: Correction) -> list[str]:
-    """What in a correction looks like a slip of the finger, which would otherwise go straight to the PACS."""
-    if (amendment := correction.amendment(actor.name)) is None:
-        return []
+    """What a reader should think over, since an acceptance or a correction goes straight to the PACS."""
     with _conflicts(actor, number) as study, actor.node.ledger.reading() as session:
+        found = ["This image is filed under another patient too, and may not be this child's."] * study.disputed
+        if (amendment := correction.amendment(actor.name)) is None:
+            return found
         result = studies.result_of(entries.seen(session, study, correction.result_id))
         plausibility.check(result, amendment)
-        found = plausibility.doubts(result, amendment, actor.node.report_policy.options)
     typed, reported = correction.bone_age_months, result.bone_age_months
     if typed is not None and reported is not None and abs(typed - reported) > _SURPRISING_MONTHS:
-        found.insert(0, f"You entered {years_and_months(typed)}, far from the reported {years_and_months(reported)}.")
-    return found
+        found.append(f"You entered {years_and_months(typed)}, far from the reported {years_and_months(reported)}.")
+    return found + plausibility.doubts(result, amendment, actor.node.report_policy.options)
 
 
 def withdraw(actor: Actor, number: int, withdrawal: Withdrawal) -> None:

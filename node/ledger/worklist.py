@@ -17,6 +17,7 @@ from boneage.node.ledger.tables import (
     IS_CURRENT,
     IS_OPEN,
     IS_PENDING,
+    LIVE,
     DeliveryRow,
     DeliveryState,
     ImageRow,
@@ -135,7 +136,9 @@ def _showing(show: Show) -> ColumnElement[bool]:
     assessed = (StudyRow.status == StudyStatus.ASSESSED) & ~StudyRow.trial
     match show:
         case Show.UNREAD:
-            return (StudyRow.review.is_(None) | StudyRow.asked_of.is_not(None)) & assessed
+            # Backfilled studies were read long ago, and years of them would bury today's.
+            live = exists().where(ImageRow.study_id == StudyRow.id, ImageRow.priority == LIVE)
+            return ((StudyRow.review.is_(None) & live) | StudyRow.asked_of.is_not(None)) & assessed
         case Show.UNSIGNED:
             return StudyRow.signed_by.is_(None) & assessed
         case Show.SIGN_AGAIN:

@@ -10,7 +10,7 @@ from boneage.node.console import users
 from boneage.node.ledger import retention
 from boneage.node.ledger.accounts import Role
 from boneage.node.ledger.readings import ReadingRow
-from boneage.node.ledger.tables import DeliveryRow, ImageRow, ResultRow
+from boneage.node.ledger.tables import BACKFILL, DeliveryRow, ImageRow, ResultRow
 from tests.console.sites import agree, correct, enter, said
 from tests.support.double import Sees
 from tests.support.images import changed, expected_age, radiograph, save
@@ -216,6 +216,22 @@ def test_a_withdrawal_needs_a_reason_and_leaves_no_figure_until_a_reader_gives_a
     assert (listed["status"], listed["bone_age_months"], listed["sd_score"]) == ("withdrawn", None, None)
     assert "no bone age to accept" in said(enter(browser, study_id))
     assert correct(api, study_id, bone_age_months=100).json()["status"] == "assessed"
+
+
+def test_a_disputed_study_is_signed_only_after_a_question(site):
+    image, browser = radiograph(), site.browser()
+    site.study(image)
+    asked = enter(browser, site.study(radiograph(PixelData=image.PixelData)))
+    assert "under another patient too, and may not be" in asked.text and readings(site) == []
+    assert said(agree(browser, asked)).startswith("The report is signed")
+
+
+def test_backfilled_studies_do_not_bury_todays_in_the_unread_list(site):
+    today, past = site.study(), site.receive(radiograph(), priority=BACKFILL)
+    site.work()
+    browser = site.browser()
+    assert browser.get("/next").url.path == f"/studies/{today}"
+    assert browser.get("/next?show=unsigned").url.path == f"/studies/{past}"
 
 
 def test_an_administrator_says_whose_a_disputed_image_is(site):

@@ -22,11 +22,11 @@ def sign_or_correct(request: Request, actor: Person, study_id: RowId, search: Fi
     typed = {"bone_age_months": forms.months(fields), "earlier_age": _earlier_age(fields)}
     correction, here = forms.parse(review.Correction, {**fields, **typed}), filtered(f"/studies/{study_id}", search)
     accepts = correction.amendment(actor.name) is None and fields.get("then") in ("next", "stay")
+    if doubts := review.doubts(actor, study_id, correction):
+        forms.confirm(fields, f"{' '.join(doubts)} Send it?")
     if accepts:
         review.accept(actor, study_id, correction)
     else:
-        if doubts := review.doubts(actor, study_id, correction):
-            forms.confirm(fields, f"{' '.join(doubts)} Send it?")
         try:
             review.correct(actor, study_id, correction)
         except review.NothingNewError as error:
