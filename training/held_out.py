@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from boneage.inference.cascade import Estimate
 from boneage.inference.manifest import Calibration
 from boneage.inference.regions import Region
+from boneage.inference.scoring import student_interval
 from boneage.training.calibration import interval_factor, widenings
-from boneage.training.evaluation.statistics import mean_interval
 from boneage.training.evaluation.summary import figure
 from boneage.training.located import Located
 from boneage.training.readers import Lines
@@ -53,7 +53,8 @@ class HeldOut:
 
     def gain_interval_months(self, other: "HeldOut") -> tuple[float, float] | None:
         """Above zero where these errors are the smaller."""
-        return mean_interval(np.abs(other.errors_months) - np.abs(self.errors_months), self.patients)
+        gains = np.abs(other.errors_months) - np.abs(self.errors_months)
+        return student_interval(zip(self.patients, gains.tolist(), strict=True))
 
     def clearly_worse_than(self, other: "HeldOut") -> bool:
         interval = self.gain_interval_months(other)

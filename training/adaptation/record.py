@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from boneage.inference.scoring import student_interval
 from boneage.training.adaptation.choice import FEWEST_CHILDREN, CrossValidation, Values
 from boneage.training.adaptation.methods import PARENT
-from boneage.training.evaluation.statistics import mean_interval
 from boneage.training.evaluation.summary import figure
 
 
@@ -23,7 +23,7 @@ def held_out_evidence(validation: CrossValidation, errors: Values) -> dict[str, 
             round(float(months) / 12) for months in np.percentile(validation.hands.months.numpy(), (5, 95))
         ],
         "gain_months": _rounded(gains.mean()),
-        "gain_interval_months": mean_interval(gains, validation.hands.patients.tolist()),
+        "gain_interval_months": student_interval(zip(validation.hands.patients.tolist(), gains.tolist(), strict=True)),
         "by_sex": {
             sex: _both(parent_errors[own], errors[own]) for sex, own in (("F", ~boys), ("M", boys)) if own.any()
         },
