@@ -5,7 +5,6 @@ file and the model's ID does not depend on it.
 """
 
 import io
-import math
 import zipfile
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -23,7 +22,7 @@ from boneage.inference.bundle import REFERENCE_HANDS, Bundle, BundleError
 from boneage.inference.crops import HandFrame
 from boneage.inference.radiograph import Sex
 
-FARTHEST_MONTHS = 12
+_FARTHEST_MONTHS = 12
 """A reference hand further than this from a child's bone age would mislead more than it helps."""
 
 _INDEX = "index.json"
@@ -87,10 +86,10 @@ def reference_hands(bundle: Bundle, sex: Sex | str) -> tuple[ReferenceHand, ...]
     return tuple(hand for hand in _read(path, path.stat().st_mtime_ns) if hand.sex is sex)
 
 
-def nearest_reference_hand(bundle: Bundle, sex: Sex | str, months: float) -> ReferenceHand | None:
-    """Midway between two, the younger. None if there is none within `FARTHEST_MONTHS`."""
-    near = (hand for hand in reference_hands(bundle, sex) if math.fabs(hand.months - months) <= FARTHEST_MONTHS)
-    return min(near, key=lambda hand: math.fabs(hand.months - months), default=None)
+def nearest_reference_hand(hands: Iterable[ReferenceHand], sex: Sex | None, months: float) -> ReferenceHand | None:
+    """Midway between two, the younger. None if there is none of this sex within a year."""
+    near = (hand for hand in hands if hand.sex == sex and abs(hand.months - months) <= _FARTHEST_MONTHS)
+    return min(near, key=lambda hand: (abs(hand.months - months), hand.months), default=None)
 
 
 def write_reference_hands(path: Path, hands: Iterable[ReferenceHand]) -> None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from boneage.inference.assessment import Scale
 from boneage.inference.crops import HandFrame
 from boneage.inference.radiograph import Radiograph, Sex
-from boneage.inference.references import FARTHEST_MONTHS, ReferenceHand
+from boneage.inference.references import ReferenceHand, nearest_reference_hand
 from boneage.inference.regions import Region, Regions
 from boneage.node.clinic.result import Result
 from boneage.node.reports import wording
@@ -30,14 +30,13 @@ _CHILDREN = {Sex.FEMALE: "girls", Sex.MALE: "boys"}
 def reference_for(
     result: Result, radiograph: Radiograph | None, references: Sequence[ReferenceHand]
 ) -> ReferenceHand | None:
-    """Midway between two, the younger. None where there is no located hand to put it beside."""
+    """None where there is no located hand to put it beside."""
     months = result.bone_age_months
     if radiograph is None or result.assessment is None or months is None:
         return None
     if result.scale is not Scale.GREULICH_PYLE or result.at_or_below:
         return None
-    near = (hand for hand in references if hand.sex == result.sex and abs(hand.months - months) <= FARTHEST_MONTHS)
-    return min(near, key=lambda hand: (abs(hand.months - months), hand.months), default=None)
+    return nearest_reference_hand(references, result.sex, months)
 
 
 def width(reference: ReferenceHand | None) -> int:

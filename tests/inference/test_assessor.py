@@ -24,7 +24,7 @@ from boneage.inference.conclusion import conclude, refuse
 from boneage.inference.crops import REGION_WINDOWS, Hand, HandFrame, cut_crops
 from boneage.inference.manifest import Limits, Line, Preprocessing
 from boneage.inference.radiograph import Radiograph
-from boneage.inference.references import nearest_reference_hand
+from boneage.inference.references import nearest_reference_hand, reference_hands
 from boneage.inference.refusal import Outcome, Reason, Refusal
 from boneage.inference.regional import RegionEstimate, estimate_regions, hidden_regions, region_ages
 from boneage.inference.regions import Region
@@ -191,7 +191,7 @@ def inside(outline):
 
 def test_each_region_has_an_age_near_the_whole_hands_and_an_outline_of_its_own(assessor):
     """On a reference hand, since averaging has blurred the demo's radial growth plate."""
-    result = assessor.assess(nearest_reference_hand(assessor.bundle, Sex.FEMALE, 120).pixels, "F")
+    result = assessor.assess(nearest_reference_hand(reference_hands(assessor.bundle, "F"), Sex.FEMALE, 120).pixels, "F")
     assert [age.region for age in result.region_ages] == list(Region)
     assert [age.months for age in result.region_ages] == pytest.approx([result.bone_age_months] * 3, abs=15)
     assert result.discordant_regions is None

@@ -31,13 +31,13 @@ def test_the_nearest_hand_is_of_the_same_sex_and_within_a_year(bundle):
     hands = [hand(Sex.FEMALE, 132), hand(Sex.MALE, 126), hand(Sex.FEMALE, 120)]
     write_reference_hands(bundle.folder / REFERENCE_HANDS, hands)
     assert reference_hands(bundle, "F") == (hands[2], hands[0])
-    nearest = [nearest_reference_hand(bundle, "F", months) for months in (107, 108, 126, 126.1, 145)]
+    nearest = [nearest_reference_hand(hands, Sex.FEMALE, months) for months in (107, 108, 126, 126.1, 145)]
     assert nearest == [None, hands[2], hands[2], hands[0], None]
-    assert np.array_equal(nearest[1].pixels, np.full((80, 64), 120))
+    assert np.array_equal(reference_hands(bundle, "F")[0].pixels, np.full((80, 64), 120))
 
 
 def test_a_bundle_may_have_none_but_not_a_damaged_file(bundle):
-    assert nearest_reference_hand(bundle, Sex.MALE, 120) is None
+    assert reference_hands(bundle, Sex.MALE) == ()
     (bundle.folder / REFERENCE_HANDS).write_text("cut short")
     with pytest.raises(BundleError, match="damaged"):
         reference_hands(bundle, Sex.MALE)

@@ -14,7 +14,7 @@ import pytest
 from boneage.inference import Assessor
 from boneage.inference.bundle import DETECTOR_GRAPH, REFERENCE_HANDS, SHIPPED, Bundle
 from boneage.inference.radiograph import Sex
-from boneage.inference.references import nearest_reference_hand
+from boneage.inference.references import nearest_reference_hand, reference_hands
 from boneage.inference.spreadsheet import SpreadsheetError
 from boneage.training import cli, fit, probe, workspace
 from boneage.training.cascade.network import Cascade
@@ -40,7 +40,7 @@ READERS_MONTHS = 150  # The shipped model reads the site's hand as about 120.
 
 @pytest.fixture
 def site(tmp_path):
-    hand = nearest_reference_hand(Bundle.open(), Sex.FEMALE, 120).pixels
+    hand = nearest_reference_hand(reference_hands(Bundle.open(), "F"), Sex.FEMALE, 120).pixels
     hand = cv2.resize(hand, (320, 400), interpolation=cv2.INTER_AREA)
     (tmp_path / "images").mkdir()
     for index in range(20):

@@ -164,7 +164,7 @@ def _console(node: Node) -> str:
         except OSError as error:
             raise NodeError(
                 f"Cannot load {tls.certificate} and {tls.key}: {error.strerror}. "
-                "console.tls needs a PEM certificate, and its key with no password."
+                "console.tls needs a PEM certificate, and its key with no password, both readable by this user."
             ) from None
     return _address(node, "console", console.host, console.port)
 
