@@ -57,8 +57,9 @@ class HeldOut:
         return student_interval(zip(self.patients, gains.tolist(), strict=True))
 
     def clearly_worse_than(self, other: "HeldOut") -> bool:
+        """With too few children to tell, worse at all."""
         interval = self.gain_interval_months(other)
-        return interval is not None and interval[1] < 0
+        return interval[1] < 0 if interval else self.mae_months > other.mae_months
 
 
 def in_words(metrics: dict[str, Any]) -> Iterator[str]:
