@@ -29,6 +29,9 @@ _WHITE_SHARE = 0.03
 _WRIST_SIZE = (144, 80)
 _FINGERS_SIZE = (256, 224)
 _THENAR_WINDOW = Box(-0.44, -0.34, 0.44, -0.16)
+_MIDDLE_FINGER_WINDOW = Box(-0.12, -1.25, 0.12, -0.70)
+_BURNT_OUT_LEVEL = 0.08
+"""From air at 0 to thick bone at 1. Even a joint's cartilage has flesh about it, and lies at 0.12 or more."""
 _LEVELS_WINDOW = Box(-0.40, -1.25, 0.40, 0.15)
 _LEVELS_SIZE = (40, 70)
 
@@ -100,6 +103,10 @@ class Hand:
     def upright(self, window: Box, size: tuple[int, int]) -> NDArray[np.float32]:
         """Any window, in reaches, as the crops show it."""
         return _scaled(self._view(window, size, self.background), self.background, self.bone)
+
+    def fingers_burnt_out(self) -> bool:
+        """Whether the middle finger is anywhere as black as the air. The networks misread such a hand."""
+        return bool(self.upright(_MIDDLE_FINGER_WINDOW, (24, 55)).max(axis=1).min() < _BURNT_OUT_LEVEL)
 
     def frame_through(self, carpal: Sequence[float], phalanx: Sequence[float]) -> HandFrame:
         """The frame in `image` that has its centres at these points of the upright hand, in reaches."""

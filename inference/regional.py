@@ -30,6 +30,7 @@ class RegionEstimate(NamedTuple):
 
 
 RegionEstimates = Mapping[Region, RegionEstimate]
+_FINGERS, _VISIBLE = list(Region).index(Region.FINGERS), RegionEstimate._fields.index("visible")
 
 
 def estimate_regions(engine: "Engine", hands: Sequence[Hand], sexes: Sequence[Sex]) -> list[RegionEstimates]:
@@ -41,6 +42,7 @@ def estimate_regions(engine: "Engine", hands: Sequence[Hand], sexes: Sequence[Se
     values = np.stack([outputs[name] for name in RegionEstimate._fields], axis=2)
     if not np.isfinite(values).all():
         raise FloatingPointError("The regional network gave a value that is not a number")
+    values[[hand.fingers_burnt_out() for hand in hands], _FINGERS, _VISIBLE] = 0
     return [dict(zip(Region, map(RegionEstimate._make, hand), strict=True)) for hand in values.tolist()]
 
 

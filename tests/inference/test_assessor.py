@@ -33,7 +33,8 @@ from tests.support.shared import shared_file
 
 FILE = Path(__file__).parents[2] / "node" / "demo-hand.png"
 HAND = cv2.imread(str(FILE), cv2.IMREAD_GRAYSCALE)
-MEAN_LABEL_MONTHS = 121
+SOURCES_MONTHS = 126
+"""They were read at 10 to 11 years."""
 
 
 @pytest.fixture(scope="module")
@@ -54,8 +55,8 @@ def turned(pixels, degrees):
     return np.asarray(Image.fromarray(pixels).rotate(-degrees, Image.Resampling.BICUBIC, expand=True))
 
 
-def test_the_composite_reads_near_the_mean_age_of_its_sources(upright):
-    assert upright.bone_age_months == pytest.approx(MEAN_LABEL_MONTHS, abs=9)
+def test_the_composite_reads_near_the_age_of_its_sources(upright):
+    assert upright.bone_age_months == pytest.approx(SOURCES_MONTHS, abs=9)
     assert upright.interval_months[0] < upright.bone_age_months < upright.interval_months[1]
     assert abs(upright.regions.turn_degrees) < 10
 
@@ -251,6 +252,13 @@ def test_a_hidden_region_is_named_in_the_refusal(assessor, upright, region):
     result = assessor.assess(radiograph(np.where(strip, 255, HAND).astype(np.uint8), hand_study=True))
     assert result.outcome == "refused"
     assert region.label in result.message
+
+
+def test_a_hand_whose_fingers_are_burnt_black_is_refused_but_a_merely_dark_one_is_not(assessor, upright):
+    burnt = assessor.assess(radiograph(np.maximum(HAND, 100), hand_study=True))
+    assert burnt.outcome == "refused" and Region.FINGERS.label in burnt.message
+    dark = assessor.assess(radiograph((HAND / 255) ** 1.5 * 255))
+    assert dark.bone_age_months == pytest.approx(upright.bone_age_months, abs=3)
 
 
 @pytest.mark.parametrize(
