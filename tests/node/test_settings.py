@@ -116,7 +116,7 @@ def test_no_configuration_at_all_points_to_init(load):
 
 def test_the_example_file_is_what_init_writes_and_explains_every_setting():
     example = (Path(__file__).parents[2] / "deploy" / "boneage.example.toml").read_text()
-    assert example == configuration("PACS@10.1.2.10:104", ["PACS@10.1.2.10"], None)
+    assert example == configuration("PACS@10.1.2.10:104", ["PACS@10.1.2.10"], None), "Write it again with boneage init"
     for section in (Settings, ListenerTls, *Section.__subclasses__()):
         for name, field in section.model_fields.items():
             assert field.description, name
