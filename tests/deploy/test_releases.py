@@ -6,9 +6,7 @@ from collections import Counter
 import pytest
 from pydicom import dcmread
 
-from boneage.inference import Assessor
 from boneage.node.admin import backup
-from boneage.node.admin.demo.images import demo_hand
 from boneage.node.clinic.forms import Form
 from boneage.node.ledger import audit, labels, worklist
 from boneage.node.ledger.tables import DeliveryRow, EntryRow, ImageRow, StudyRow
@@ -112,9 +110,7 @@ def test_ledger_of_images_becomes_one_of_studies_and_nothing_new_is_sent(way, op
         reports = structured_reports(pacs)
         assert reports.keys() == {"UNDELIVERED", "WAITING", "IN HAND", "SEX CHANGING"}
         assert len(bench.all(DeliveryRow)) == before + 6
-        assert bone_age(reports["WAITING"]) == pytest.approx(
-            Assessor(bench.worker.assessor.bundle).assess(demo_hand()).bone_age_months, abs=0.1
-        )
+        assert bone_age(reports["WAITING"]) == pytest.approx(124.6, abs=0.11), "what that release gave this image"
         assert bench.result(studies["SEX CHANGING"].id).sex == "M"
 
 

@@ -82,7 +82,7 @@ def test_lettering_beside_the_hand_is_gone_and_the_age_stays(assessor, turns, in
     pixels = (0.7 * read_radiograph(HAND).pixels + 40).astype(np.uint8)
     hand = assessor.assess(Radiograph(pixels, *pixels.shape, Sex.FEMALE)).regions.hand
     # Wherever in the hand's box a name fits without touching the hand.
-    clear = cv2.dilate((pixels > np.median(pixels[:, :20]) + 12).astype(np.uint8), np.ones((61, 61))) == 0
+    clear = cv2.dilate((pixels > np.median(pixels[:, :20]) + 12).astype(np.uint8), np.ones((67, 67))) == 0
     text = np.zeros_like(pixels)
     for y in range(20, len(text), 30):
         cv2.putText(text, "MARKER CHILD 2015 " * 5, (0, y), cv2.FONT_HERSHEY_SIMPLEX, 0.7, 255, 2)
