@@ -1,5 +1,6 @@
 """Help text for both commands, `boneage` and `boneage-train`."""
 
+from functools import partial
 from typing import Any
 
 from typer.core import TyperGroup
@@ -15,7 +16,10 @@ class PlainHelpGroup(TyperGroup):
         for command in commands:
             commands += getattr(command, "commands", {}).values()
             for parameter in command.get_params(ctx):
-                shown = parameter.display_type(ctx).strip("<>").removesuffix(" range")
-                plain = _PLAIN_TYPES.get(shown, shown if "|" in shown else shown.upper())
-                parameter.display_type = lambda ctx, plain=plain: plain
+                parameter.display_type = partial(_plain_type, parameter)
         return super().parse_args(ctx, args)
+
+
+def _plain_type(parameter: Any, ctx: Any) -> str:
+    shown: str = type(parameter).display_type(parameter, ctx).strip("<>").removesuffix(" range")
+    return _PLAIN_TYPES.get(shown, shown if "|" in shown else shown.upper())
