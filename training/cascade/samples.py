@@ -90,7 +90,7 @@ def with_infants_repeated(hands: Sequence[Located]) -> list[Located]:
     repeated = []
     for hand in hands:
         times = next((times for age, times in _REPEATS if hand.months is not None and hand.months < age), 0)
-        repeated += [replace(hand, teacher_months=None)] * times or [hand]
+        repeated += [replace(hand, teacher_months=None)] * times if times else [hand]
     return repeated
 
 
